@@ -1,0 +1,89 @@
+//! Activations, and the pool that recycles their memory.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// Floats in a cache line.
+const LINE: usize = 16;
+
+/// Idle buffers, by the logarithm of their size. A fresh page costs more than most operations spend
+/// on it, so buffers go back here and not to the allocator.
+#[derive(Clone, Default)]
+pub struct Pool(Arc<Mutex<[Vec<Vec<f32>>; 32]>>);
+
+impl Pool {
+    /// A matrix that holds whatever its memory last held.
+    pub fn scratch(&self, rows: usize, columns: usize) -> Matrix {
+        let class = (rows * columns).div_ceil(LINE).next_power_of_two().ilog2() as usize;
+        let idle = self.0.lock().unwrap_or_else(PoisonError::into_inner)[class].pop();
+        let buffer = idle.unwrap_or_else(|| vec![0.0; (LINE << class) + LINE]);
+        let start = buffer.as_ptr().align_offset(LINE * size_of::<f32>());
+        Matrix { rows, columns, buffer, start, class, pool: self.clone() }
+    }
+
+    pub fn zeros(&self, rows: usize, columns: usize) -> Matrix {
+        let mut matrix = self.scratch(rows, columns);
+        matrix.fill(0.0);
+        matrix
+    }
+}
+
+/// Row-major values that start on a cache line. It dereferences to them.
+pub struct Matrix {
+    rows: usize,
+    columns: usize,
+    buffer: Vec<f32>,
+    start: usize,
+    class: usize,
+    pool: Pool,
+}
+
+impl Matrix {
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    pub fn row(&self, row: usize) -> &[f32] {
+        &self[row * self.columns..][..self.columns]
+    }
+
+    pub fn row_mut(&mut self, row: usize) -> &mut [f32] {
+        let columns = self.columns;
+        &mut self[row * columns..][..columns]
+    }
+
+    /// The first `rows` rows.
+    pub fn top(&self, rows: usize) -> &[f32] {
+        &self[..rows * self.columns]
+    }
+
+    pub fn top_mut(&mut self, rows: usize) -> &mut [f32] {
+        let columns = self.columns;
+        &mut self[..rows * columns]
+    }
+}
+
+impl Deref for Matrix {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        &self.buffer[self.start..][..self.rows * self.columns]
+    }
+}
+
+impl DerefMut for Matrix {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        &mut self.buffer[self.start..][..self.rows * self.columns]
+    }
+}
+
+impl Drop for Matrix {
+    fn drop(&mut self) {
+        let mut idle = self.pool.0.lock().unwrap_or_else(PoisonError::into_inner);
+        idle[self.class].push(std::mem::take(&mut self.buffer));
+    }
+}
