@@ -1,0 +1,84 @@
+//! Reading text a line at a time, in bounded memory.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use flate2::read::MultiGzDecoder;
+
+use crate::error::{Error, Result};
+
+/// The longest line that is read.
+pub const MAX_LINE_BYTES: usize = 1 << 20;
+
+/// Why one line cannot be used. The lines after it still can.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message describes its variant")]
+pub enum LineError {
+    #[error("the line is longer than the limit of {MAX_LINE_BYTES} bytes")]
+    TooLong,
+    #[error("the line is not UTF-8 text; save the file as UTF-8")]
+    NotUtf8,
+    #[error("there is a carriage return inside the line; save the file with LF or CRLF line ends")]
+    CarriageReturn,
+}
+
+/// The lines of a file or of standard input, without their ends or a byte-order mark.
+pub struct Lines {
+    reader: BufReader<Box<dyn Read>>,
+    name: PathBuf,
+    number: usize,
+}
+
+impl Lines {
+    /// Opens a file, through gzip if its name ends in `.gz`.
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = File::open(path).map_err(Error::io(path))?;
+        let gzipped = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
+        Ok(if gzipped { Self::new(MultiGzDecoder::new(file), path) } else { Self::new(file, path) })
+    }
+
+    /// Reads from anywhere; `name` stands in error messages.
+    pub fn new(source: impl Read + 'static, name: &Path) -> Self {
+        Self { reader: BufReader::with_capacity(1 << 20, Box::new(source)), name: name.to_owned(), number: 0 }
+    }
+
+    /// The source's name in error messages.
+    pub fn name(&self) -> &Path {
+        &self.name
+    }
+
+    /// The number of the last line read, from 1.
+    pub fn number(&self) -> usize {
+        self.number
+    }
+
+    /// Whether the next line has arrived, so that reading it will not wait.
+    pub fn ready(&self) -> bool {
+        self.reader.buffer().contains(&b'\n')
+    }
+
+    /// The next line, or `None` at the end.
+    pub fn next_line(&mut self) -> Result<Option<Result<String, LineError>>> {
+        self.read().map_err(Error::io(&self.name))
+    }
+
+    fn read(&mut self) -> io::Result<Option<Result<String, LineError>>> {
+        let mut bytes = Vec::new();
+        if self.reader.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {
+            return Ok(None);
+        }
+        self.number += 1;
+        if bytes.len() > MAX_LINE_BYTES && !bytes.ends_with(b"\n") {
+            self.reader.skip_until(b'\n')?;
+            return Ok(Some(Err(LineError::TooLong)));
+        }
+        Ok(Some(match str::from_utf8(&bytes).map(|line| line.trim_end_matches(['\n', '\r'])) {
+            Ok(line) if line.contains('\0') => Err(LineError::NotUtf8),
+            Ok(line) if line.contains('\r') => Err(LineError::CarriageReturn),
+            Ok(line) => Ok(line.trim_start_matches('\u{feff}').to_owned()),
+            Err(_) => Err(LineError::NotUtf8),
+        }))
+    }
+}

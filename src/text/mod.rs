@@ -1,0 +1,11 @@
+//! Lines, words, vocabularies and trees. Inside the engine a word is its plain text.
+
+mod lines;
+mod tokens;
+mod tree;
+mod vocabulary;
+
+pub use self::lines::{LineError, Lines, MAX_LINE_BYTES};
+pub use self::tokens::Spacing;
+pub(crate) use self::tree::{Tree, read_trees};
+pub(crate) use self::vocabulary::{Vocabulary, WordCounts};
