@@ -1,4 +1,20 @@
-//! Text generation with control over syntax.
+//! Text generation with control over syntax, on hand-written SIMD and CUDA kernels.
+//!
+//! A [`Model`] is a DSS-VAE (Bao et al., 2019), with one latent for a sentence's meaning and one for
+//! its syntax. A [`Context`] runs it, and [`train`] makes new ones.
+//!
+//! ```
+//! # #[cfg(feature = "bundled")] {
+//! use syngraft::{Context, ContextOptions, Model, Options};
+//!
+//! let mut context = Context::new(&Model::bundled()?, &ContextOptions::default())?;
+//! let pairs = [("A dog is running on the beach.", "There is a cat in the garden.")];
+//! for sentence in context.transfer(&pairs, &Options::default())? {
+//!     assert!(sentence?.text.starts_with("There is a dog"));
+//! }
+//! # }
+//! # Ok::<(), syngraft::Error>(())
+//! ```
 
 mod backend;
 mod error;
@@ -7,5 +23,7 @@ mod store;
 pub mod text;
 mod vae;
 
+pub use crate::backend::Search;
 pub use crate::error::{Error, Result};
-pub use crate::vae::{Space, train};
+pub use crate::store::FormatError;
+pub use crate::vae::*;

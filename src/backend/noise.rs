@@ -26,12 +26,9 @@ pub struct NoiseKey {
     pub counter: [u32; 3],
 }
 
-/// Variants of one item that have noise of their own.
-pub const MAX_VARIANTS: usize = 1 << 24;
-
 impl NoiseKey {
+    /// `variant` is under 2²⁴.
     pub fn new(seed: u64, stream: Stream, item: u64, variant: u32) -> Self {
-        debug_assert!((variant as usize) < MAX_VARIANTS);
         let halves = |x: u64| [x as u32, (x >> 32) as u32];
         let [low, high] = halves(item);
         Self { seed: halves(seed), counter: [(stream as u32) << 24 | variant, low, high] }

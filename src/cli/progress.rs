@@ -7,7 +7,10 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 /// A bar that is drawn only on a terminal, and leaves no trace.
 pub fn bar(unit: &str, length: Option<u64>) -> ProgressBar {
     let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
-    let template = format!("{{wide_bar}} {{human_pos}}/{{human_len}} {unit}, {{eta}} left");
+    let template = match length {
+        Some(_) => format!("{{wide_bar}} {{human_pos}}/{{human_len}} {unit}, {{eta}} left"),
+        None => format!("{{spinner}} {{human_pos}} {unit}"),
+    };
     bar.with_style(ProgressStyle::with_template(&template).expect("a fixed template"))
         .with_finish(ProgressFinish::AndClear)
 }

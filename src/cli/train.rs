@@ -40,6 +40,12 @@ pub struct Args {
     /// Replaces the recipe's seed
     #[arg(long)]
     seed: Option<u64>,
+    /// Replaces the recipe's batch size
+    #[arg(long, value_name = "N")]
+    batch_size: Option<usize>,
+    /// Training runs on the CPU
+    #[arg(long, value_parser = ["auto", "cpu"])]
+    device: Option<String>,
     /// CPU threads [default: every core]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
@@ -136,6 +142,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if let Some(seed) = args.seed {
         recipe = recipe.with_seed(seed);
     }
+    if let Some(size) = args.batch_size {
+        recipe = recipe.with_batch_size(size)?;
+    }
     let job = Job {
         recipe,
         trees: args.trees,
@@ -146,7 +155,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
 
     let stop = Arc::new(AtomicBool::new(false));
-    let mut log = Log { bar: progress::bar("steps", None), window: Window::new(), every: args.log_every };
+    let mut log = Log { bar: progress::bar("steps", Some(0)), window: Window::new(), every: args.log_every };
     let outcome = job.run(|event| {
         // Until now there was nothing to save, so Ctrl-C simply ended the process.
         if matches!(event, Event::Started { .. }) {

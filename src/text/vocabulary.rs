@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 const RESERVED: [&str; 2] = ["</s>", "<unk>"];
 
 /// Each word as it is usually written, most frequent first.
+#[derive(Clone)]
 pub struct Vocabulary {
     spellings: Vec<Box<str>>,
     numbers: HashMap<Box<str>, u32>,

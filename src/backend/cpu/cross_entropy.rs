@@ -1,6 +1,8 @@
 //! Projection, softmax and loss in one pass over a few rows at a time. Their logits stay in the cache
 //! and turn into their own gradient, so no matrix of all the logits is ever held.
 
+use fearless_simd::prelude::*;
+
 use super::Cpu;
 use super::gemm::{self, Left, Onto};
 use super::isa::{Kernels, dispatch};
@@ -19,7 +21,13 @@ fn softmax_loss<S: Kernels>(simd: S, logits: &mut [f32], targets: &[u32], scale:
     let share = 1.0 / targets.len() as f32;
     let expected: f32 = targets.iter().map(|&word| logits[word as usize] * share).sum();
     let max = vector::max(simd, logits);
-    let sum = vector::exp_shifted(simd, logits, max, 1.0);
+    let mut sums = vector::splat(simd, 0.0);
+    for_lanes!(simd, logits.len(), |at| {
+        let weight = vector::exp(simd, at.load_or(logits, f32::NEG_INFINITY) - max);
+        sums += weight;
+        at.store(logits, weight)
+    });
+    let sum = sums.reduce_sum();
     for_lanes!(simd, logits.len(), |at| {
         let probability = at.load(logits) * (scale / sum);
         at.store(logits, probability)

@@ -1,15 +1,18 @@
 //! Activations, and the pool that recycles their memory.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 /// Floats in a cache line.
 const LINE: usize = 16;
 
-/// Idle buffers, by the logarithm of their size. A fresh page costs more than most operations spend
-/// on it, so buffers go back here and not to the allocator.
-#[derive(Clone, Default)]
-pub struct Pool(Arc<Mutex<[Vec<Vec<f32>>; 32]>>);
+/// Idle buffers, by the logarithm of their size.
+type Shelves = Mutex<[Vec<Vec<f32>>; 32]>;
+
+/// A fresh page costs more than most operations spend on it, so buffers go back here and not to the
+/// allocator.
+#[derive(Default)]
+pub struct Pool(Arc<Shelves>);
 
 impl Pool {
     /// A matrix that holds whatever its memory last held.
@@ -18,7 +21,7 @@ impl Pool {
         let idle = self.0.lock().unwrap_or_else(PoisonError::into_inner)[class].pop();
         let buffer = idle.unwrap_or_else(|| vec![0.0; (LINE << class) + LINE]);
         let start = buffer.as_ptr().align_offset(LINE * size_of::<f32>());
-        Matrix { rows, columns, buffer, start, class, pool: self.clone() }
+        Matrix { rows, columns, buffer, start, class, pool: Arc::downgrade(&self.0) }
     }
 
     pub fn zeros(&self, rows: usize, columns: usize) -> Matrix {
@@ -35,7 +38,7 @@ pub struct Matrix {
     buffer: Vec<f32>,
     start: usize,
     class: usize,
-    pool: Pool,
+    pool: Weak<Shelves>,
 }
 
 impl Matrix {
@@ -83,7 +86,9 @@ impl DerefMut for Matrix {
 
 impl Drop for Matrix {
     fn drop(&mut self) {
-        let mut idle = self.pool.0.lock().unwrap_or_else(PoisonError::into_inner);
-        idle[self.class].push(std::mem::take(&mut self.buffer));
+        if let Some(pool) = self.pool.upgrade() {
+            pool.lock().unwrap_or_else(PoisonError::into_inner)[self.class]
+                .push(std::mem::take(&mut self.buffer));
+        }
     }
 }

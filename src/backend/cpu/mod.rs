@@ -1,11 +1,13 @@
 //! The CPU backend: AVX-512, AVX2 and portable kernels, chosen at run time.
 
 mod cross_entropy;
+mod decode;
 mod gemm;
 mod gradients;
 mod gru;
 mod isa;
 mod matrix;
+mod screen;
 mod vector;
 mod weight;
 mod workers;
@@ -16,6 +18,7 @@ use half::f16;
 
 use self::isa::{Isa, dispatch};
 use self::matrix::{Matrix, Pool};
+pub use self::screen::Screen;
 use self::vector::Stored;
 use self::weight::{Layer, Weight};
 use self::workers::MOVE_COST;
@@ -24,8 +27,6 @@ use super::noise::NoiseKey;
 use super::{Affine, Backend, Decoded, Decoder, Groups, Gru, Request, Start};
 use crate::error::{Result, require};
 use crate::store::Tensor;
-
-pub struct Screen;
 
 const MAX_THREADS: usize = 1024;
 
@@ -170,6 +171,6 @@ impl Backend for Cpu {
         start: &Start<Matrix>,
         request: &Request<'_>,
     ) -> Result<Vec<Decoded>> {
-        todo!()
+        Ok(self.decode_all(decoder, start, request))
     }
 }

@@ -8,6 +8,9 @@ use super::isa::Kernels;
 /// The most f32 lanes that any instruction set has.
 pub const MAX_LANES: usize = 16;
 
+/// Adding 1.5 * 2^23 to a small number rounds it to an integer, and leaves that in the low bits.
+pub const ROUNDER: f32 = 12_582_912.0;
+
 /// How weights are stored: fp16 for generation, f32 while training.
 pub trait Stored: bytemuck::Pod + Send + Sync {
     /// Reads the first vector of `values`.
@@ -95,8 +98,6 @@ pub fn splat<S: Kernels>(simd: S, value: f32) -> S::f32s {
 /// which are slow, out of the products that follow.
 #[inline(always)]
 pub fn exp<S: Kernels>(simd: S, x: S::f32s) -> S::f32s {
-    // Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits.
-    const ROUNDER: f32 = 12_582_912.0;
     const LN_2_HIGH: f32 = 355.0 / 512.0;
     const LN_2_LOW: f32 = (std::f64::consts::LN_2 - 355.0 / 512.0) as f32;
     let x = x.max(splat(simd, -60.0)).min(splat(simd, 60.0));
@@ -152,14 +153,13 @@ pub fn max<S: Kernels>(simd: S, values: &[f32]) -> f32 {
     max.reduce_max()
 }
 
-/// Replaces each logit by `exp(scale * (logit - max))`, and returns the sum.
+/// The sum of `exp(scale * (logit - max))` over the logits that are at least `floor`.
 #[inline(always)]
-pub fn exp_shifted<S: Kernels>(simd: S, logits: &mut [f32], max: f32, scale: f32) -> f32 {
-    let mut sum = splat(simd, 0.0);
+pub fn sum_exp_above<S: Kernels>(simd: S, logits: &[f32], max: f32, scale: f32, floor: f32) -> f32 {
+    let (zero, mut sum) = (splat(simd, 0.0), splat(simd, 0.0));
     for_lanes!(simd, logits.len(), |at| {
-        let weight = exp(simd, (at.load_or(logits, f32::NEG_INFINITY) - max) * scale);
-        sum += weight;
-        at.store(logits, weight)
+        let logit = at.load_or(logits, f32::NEG_INFINITY);
+        sum += logit.simd_ge(splat(simd, floor)).select(exp(simd, (logit - max) * scale), zero)
     });
     sum.reduce_sum()
 }
@@ -168,7 +168,5 @@ pub fn exp_shifted<S: Kernels>(simd: S, logits: &mut [f32], max: f32, scale: f32
 #[inline(always)]
 pub fn log_sum_exp<S: Kernels>(simd: S, logits: &[f32]) -> f32 {
     let max = max(simd, logits);
-    let mut sum = splat(simd, 0.0);
-    for_lanes!(simd, logits.len(), |at| sum += exp(simd, at.load_or(logits, f32::NEG_INFINITY) - max));
-    max + sum.reduce_sum().ln()
+    max + sum_exp_above(simd, logits, max, 1.0, f32::MIN).ln()
 }

@@ -23,8 +23,8 @@ pub struct Half {
     pub values: Tensor<f16>,
     forward: OnceLock<Packed<f16>>,
     floats: OnceLock<Vec<f32>>,
-    /// For a decoder's embedding: the input product of each frequent word that has been met.
-    pub input_gates: OnceLock<Box<[OnceLock<Box<[f32]>>]>>,
+    /// For a decoder's lowest input layer: its product with each frequent word that has been met.
+    pub word_products: OnceLock<Box<[OnceLock<Box<[f32]>>]>>,
 }
 
 pub struct Master {
@@ -46,7 +46,7 @@ impl Weight {
             values,
             forward: OnceLock::new(),
             floats: OnceLock::new(),
-            input_gates: OnceLock::new(),
+            word_products: OnceLock::new(),
         })
     }
 

@@ -177,7 +177,7 @@ impl Job {
                 let best = state.position.best.is_none_or(|best| validation.loss < best);
                 if best {
                     let tensors = state.rounded(backend, &objective.network.layout)?;
-                    replace_file(&self.out, &model_file(cpu, &recipe.model, &corpus.vocabulary, &tensors)?)?;
+                    replace_file(&self.out, &model_file(cpu, &recipe.model, &corpus.vocabulary, tensors)?)?;
                     state.position.best = Some(validation.loss);
                 }
                 state.save(backend, &objective.layout, &run, &checkpoint)?;

@@ -113,6 +113,12 @@ impl Recipe {
         self
     }
 
+    /// This recipe with another `train.batch_size`.
+    pub fn with_batch_size(mut self, size: usize) -> Result<Self> {
+        self.train.batch_size = size;
+        self.check().map(|()| self)
+    }
+
     fn changed(&self, text: &str, path: &Path) -> Result<Self> {
         let error = |offset: usize, problem: &str| {
             let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();

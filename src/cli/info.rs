@@ -1,0 +1,49 @@
+//! The `info` command.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use serde::Serialize;
+use serde_json::Value;
+use syngraft::{Architecture, Device, Result};
+
+use super::args::{Format, Shared};
+use super::output::stdout_error;
+
+#[derive(Serialize)]
+struct Info<'a> {
+    version: &'static str,
+    model: String,
+    parameters: usize,
+    #[serde(flatten)]
+    architecture: &'a Architecture,
+    device: String,
+    isa: &'static str,
+    threads: usize,
+    /// The names of the GPUs.
+    cuda: Vec<String>,
+}
+
+pub fn run(shared: &Shared) -> Result<ExitCode> {
+    let model = shared.open_model()?;
+    let context = shared.context(&model, 0)?;
+    let info = serde_json::json!(Info {
+        version: env!("CARGO_PKG_VERSION"),
+        model: shared.model.as_ref().map_or("bundled".into(), |path| path.display().to_string()),
+        parameters: model.parameters(),
+        architecture: model.architecture(),
+        device: context.device().to_string(),
+        isa: context.isa(),
+        threads: context.threads(),
+        cuda: Device::gpus(),
+    });
+    let line = |(key, value): (&String, &Value)| {
+        format!("{key:16} {}\n", value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+    };
+    let text = match shared.format {
+        Format::Jsonl => format!("{info}\n"),
+        Format::Text => info.as_object().into_iter().flatten().map(line).collect(),
+    };
+    std::io::stdout().write_all(text.as_bytes()).map_err(stdout_error)?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,34 @@
+//! The command line: arguments, streams and progress around the library's tasks.
+
+mod args;
+mod generate;
+mod info;
+mod output;
+mod progress;
+mod train;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use syngraft::Error;
+
+use self::args::Command;
+
+const USAGE_ERROR: u8 = 2;
+
+pub fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Generate(task) => generate::run(task),
+        Command::Info(shared) => info::run(&shared),
+        Command::Train(args) => train::run(args),
+    };
+    match result {
+        Ok(status) => status,
+        Err(Error::Io { source, .. }) if source.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(std::io::stderr(), "error: {error}");
+            if matches!(error, Error::Options(_)) { ExitCode::from(USAGE_ERROR) } else { ExitCode::FAILURE }
+        }
+    }
+}
