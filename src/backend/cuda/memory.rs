@@ -46,7 +46,8 @@ impl<T> Drop for Buffer<T> {
 impl<T: Pod> Buffer<T> {
     /// Holds arbitrary values until it is written.
     pub fn new(stream: &Arc<CudaStream>, len: usize) -> Result<Self> {
-        // SAFETY: any bits are a valid `Pod`. The driver refuses to allocate nothing.
+        // An allocation of zero bytes would be an error.
+        // SAFETY: any bits are a valid `Pod`.
         let bytes = unsafe { stream.alloc(len.max(1) * size_of::<T>()) }?;
         let address = bytes.device_ptr(stream).0;
         Ok(Self { bytes, address, len, element: PhantomData })

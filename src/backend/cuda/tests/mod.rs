@@ -1,6 +1,7 @@
 //! The CUDA backend against the CPU's. `cargo test --lib cuda -- --ignored` runs these on a GPU, and
 //! `.ci/cuda` on the emulator.
 
+mod full_size;
 mod model;
 mod operations;
 mod sampling;

@@ -10,7 +10,7 @@ const EVERY_SEARCH: [Search; 4] =
     [Search::Greedy, sample(0.9, None, None), sample(1.2, Some(20), Some(0.9)), Search::Beam { width: 3 }];
 
 #[track_caller]
-fn assert_same(found: &[Decoded], expected: &[Decoded]) {
+pub fn assert_same(found: &[Decoded], expected: &[Decoded]) {
     assert_eq!(found.len(), expected.len());
     for (found, expected) in found.iter().zip(expected) {
         assert_eq!((&found.words, found.finished), (&expected.words, expected.finished));
@@ -28,7 +28,7 @@ fn assert_varied(decoded: &[Decoded]) {
 
 /// Returns the sentences, on which both backends agree.
 #[track_caller]
-fn compare(shape: Shape, sentences: usize, request: &Request<'_>) -> Vec<Decoded> {
+pub fn compare(shape: Shape, sentences: usize, request: &Request<'_>) -> Vec<Decoded> {
     let (cpu, cuda) = devices();
     let found = Model::new(&cuda, shape).decode(0..sentences, request);
     assert_same(&found, &Model::new(&cpu, shape).decode(0..sentences, request));
@@ -37,7 +37,7 @@ fn compare(shape: Shape, sentences: usize, request: &Request<'_>) -> Vec<Decoded
 
 /// [`compare`] for a model with constant logits; returns the words of sentence 1.
 #[track_caller]
-fn compare_constant(logits: &[f32], request: &Request<'_>) -> Vec<u32> {
+pub fn compare_constant(logits: &[f32], request: &Request<'_>) -> Vec<u32> {
     let (cpu, cuda) = devices();
     let mut found = Model::constant(&cuda, logits).decode(1..2, request);
     assert_same(&found, &Model::constant(&cpu, logits).decode(1..2, request));
