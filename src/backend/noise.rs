@@ -2,6 +2,7 @@
 //! position alone, so no generator state is carried between items, threads or training steps.
 
 use std::f32::consts::TAU;
+use std::ops::{BitAnd, BitXor, Mul, Shr};
 
 /// What a stream of noise is for; streams of one item never overlap.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,12 +38,25 @@ impl NoiseKey {
     /// The 128 random bits at `position`.
     #[inline(always)]
     pub fn block(&self, position: u32) -> [u32; 4] {
+        let [a, b, c, d] = self.blocks(u64::from(position));
+        [a as u32, b as u32, c as u32, d as u32]
+    }
+
+    /// The four words of the block at each position, for a `u64` or a vector of them. Only the low
+    /// half of a lane counts; leaving the high half as it falls spares vector code all shuffles.
+    #[inline(always)]
+    pub fn blocks<T>(&self, positions: T) -> [T; 4]
+    where
+        T: Copy + BitAnd<u64, Output = T> + Mul<u64, Output = T> + Shr<u32, Output = T>,
+        T: BitXor<u64, Output = T> + BitXor<T, Output = T>,
+    {
+        const LOW: u64 = u32::MAX as u64;
         let [mut k0, mut k1] = self.seed;
-        let mut c = [position, self.counter[0], self.counter[1], self.counter[2]];
+        let (zero, [c1, c2, c3]) = (positions & 0, self.counter);
+        let mut c = [positions, zero ^ u64::from(c1), zero ^ u64::from(c2), zero ^ u64::from(c3)];
         for _ in 0..10 {
-            let a = u64::from(c[0]) * 0xD251_1F53;
-            let b = u64::from(c[2]) * 0xCD9E_8D57;
-            c = [(b >> 32) as u32 ^ c[1] ^ k0, b as u32, (a >> 32) as u32 ^ c[3] ^ k1, a as u32];
+            let (a, b) = ((c[0] & LOW) * 0xD251_1F53, (c[2] & LOW) * 0xCD9E_8D57);
+            c = [(b >> 32) ^ (c[1] ^ u64::from(k0)), b, (a >> 32) ^ (c[3] ^ u64::from(k1)), a];
             k0 = k0.wrapping_add(0x9E37_79B9);
             k1 = k1.wrapping_add(0xBB67_AE85);
         }

@@ -6,6 +6,8 @@ mod write;
 pub use self::read::{Bytes, Element, Tensor, TensorFile};
 pub use self::write::{TensorWriter, check_writable, replace_file};
 
+/// A file's data starts on a cache line.
+const ALIGNMENT: usize = 64;
 /// The metadata entries that say what a file is.
 const FORMAT_KEY: &str = "format";
 const VERSION_KEY: &str = "format_version";
@@ -42,4 +44,11 @@ pub enum FormatError {
     NotFinite(String),
     #[error("the screening tables do not belong to the output layer: the file was damaged or edited")]
     Screen,
+}
+
+impl FormatError {
+    /// Attaches the file's name to a problem.
+    pub(crate) fn named(name: impl std::fmt::Display) -> impl Fn(Self) -> crate::Error {
+        move |problem| crate::Error::Format { name: name.to_string(), problem }
+    }
 }

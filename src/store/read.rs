@@ -11,22 +11,26 @@ use memmap2::Mmap;
 use safetensors::tensor::Metadata;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
-use super::{FORMAT_KEY, Format, FormatError, VERSION_KEY};
+use super::{ALIGNMENT, FORMAT_KEY, Format, FormatError, VERSION_KEY};
 use crate::error::{Error, Result};
 
 /// Immutable bytes that many tensors share.
 #[derive(Clone)]
 pub struct Bytes(Arc<dyn AsRef<[u8]> + Send + Sync>);
 
-/// Heap bytes that are aligned for every [`Element`].
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+struct Line([u8; ALIGNMENT]);
+
+/// Heap bytes that start on a cache line, as a mapped file does.
 struct Aligned {
-    words: Vec<u64>,
+    lines: Vec<Line>,
     len: usize,
 }
 
 impl AsRef<[u8]> for Aligned {
     fn as_ref(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.words)[..self.len]
+        &bytemuck::cast_slice(&self.lines)[..self.len]
     }
 }
 
@@ -48,9 +52,9 @@ impl Bytes {
     }
 
     pub fn copied(bytes: &[u8]) -> Self {
-        let mut words = vec![0u64; bytes.len().div_ceil(8)];
-        bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
-        Self(Arc::new(Aligned { words, len: bytes.len() }))
+        let mut lines = vec![Line([0; ALIGNMENT]); bytes.len().div_ceil(ALIGNMENT)];
+        bytemuck::cast_slice_mut(&mut lines)[..bytes.len()].copy_from_slice(bytes);
+        Self(Arc::new(Aligned { lines, len: bytes.len() }))
     }
 }
 
@@ -71,8 +75,8 @@ pub trait Element: bytemuck::Pod {
     }
 }
 
-impl Element for u8 {
-    const DTYPE: Dtype = Dtype::U8;
+impl Element for u64 {
+    const DTYPE: Dtype = Dtype::U64;
 }
 
 impl Element for u32 {
@@ -108,8 +112,16 @@ pub struct Tensor<T> {
 impl<T: Element> Tensor<T> {
     /// A copy of `values`, as rows of `columns`.
     pub fn from_values(values: &[T], columns: usize) -> Self {
-        let bytes = Bytes::copied(bytemuck::cast_slice(values));
+        Self::from_bytes(bytemuck::cast_slice(values), columns)
+    }
+
+    pub fn from_bytes(bytes: &[u8], columns: usize) -> Self {
+        let bytes = Bytes::copied(bytes);
         Self { range: 0..bytes.len(), bytes, columns, element: PhantomData }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes[self.range.clone()]
     }
 
     pub fn rows(&self) -> usize {
@@ -125,7 +137,7 @@ impl<T: Element> Deref for Tensor<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        bytemuck::cast_slice(&self.bytes[self.range.clone()])
+        bytemuck::cast_slice(self.bytes())
     }
 }
 

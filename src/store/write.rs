@@ -7,7 +7,7 @@ use std::path::Path;
 use safetensors::tensor::TensorView;
 use tempfile::NamedTempFile;
 
-use super::{Element, FORMAT_KEY, Format, VERSION_KEY};
+use super::{ALIGNMENT, Element, FORMAT_KEY, Format, Tensor, VERSION_KEY};
 use crate::error::{Error, Result};
 
 /// Collects the contents of a safetensors file.
@@ -38,8 +38,19 @@ impl<'a> TensorWriter<'a> {
         self.tensors.push((name.to_owned(), view.expect("the values fill whole rows")));
     }
 
+    pub fn stored<T: Element>(&mut self, name: &str, tensor: &'a Tensor<T>) {
+        self.tensor(name, tensor, tensor.columns());
+    }
+
     pub fn finish(self) -> Vec<u8> {
-        safetensors::serialize(self.tensors, Some(self.metadata)).expect("each tensor was checked when added")
+        let mut bytes = safetensors::serialize(self.tensors, Some(self.metadata))
+            .expect("each tensor was checked when added");
+        // The format lets a header end in spaces.
+        let header_end = 8 + u64::from_le_bytes(bytemuck::pod_read_unaligned(&bytes[..8])) as usize;
+        let data_start = header_end.next_multiple_of(ALIGNMENT);
+        bytes.splice(header_end..header_end, std::iter::repeat_n(b' ', data_start - header_end));
+        bytes[..8].copy_from_slice(&(data_start as u64 - 8).to_le_bytes());
+        bytes
     }
 }
 

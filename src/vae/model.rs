@@ -8,7 +8,7 @@ use half::f16;
 use super::Architecture;
 use super::network::Network;
 use crate::backend::cpu::Screen;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::store::{Bytes, Format, FormatError, Tensor, TensorFile, TensorWriter};
 use crate::text::Vocabulary;
 
@@ -63,9 +63,7 @@ impl Model {
     }
 
     fn new(bytes: Bytes, name: &str) -> Result<Self> {
-        let contents =
-            Contents::read(bytes).map_err(|problem| Error::Format { name: name.to_owned(), problem })?;
-        Ok(Self(Arc::new(contents)))
+        Ok(Self(Arc::new(Contents::read(bytes).map_err(FormatError::named(name))?)))
     }
 }
 
@@ -98,7 +96,7 @@ impl Contents {
         file.json(ARCHITECTURE_KEY, &self.architecture);
         file.text(VOCABULARY_KEY, self.vocabulary.to_text());
         for (parameter, tensor) in self.network.layout.parameters.iter().zip(&self.tensors) {
-            file.tensor(&parameter.name, tensor, tensor.columns());
+            file.stored(&parameter.name, tensor);
         }
         self.screen.write(&mut file, self.network.decoder.output.affine(&self.tensors));
         file.finish()

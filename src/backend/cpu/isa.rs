@@ -113,6 +113,16 @@ pub trait Kernels: Simd {
         Self::f32s::from_bits(moved) * f32::from_bits((127 + 112) << 23)
     }
 
+    /// Starts fetching the cache line at any address, valid or not.
+    #[inline(always)]
+    fn prefetch<T>(self, _address: *const T) {
+        // SAFETY: every x86-64 has SSE, and a prefetch never faults.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            _mm_prefetch::<_MM_HINT_T0>(_address.cast())
+        };
+    }
+
     /// Sums that start at -128 times each pair of `i16`s, cancelling an offset of 128 on unsigned bytes.
     #[inline(always)]
     fn quads_start(self, half_sums: Self::i32s) -> Self::i32s {

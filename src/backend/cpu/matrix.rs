@@ -42,28 +42,34 @@ pub struct Matrix {
 }
 
 impl Matrix {
+    #[inline]
     pub fn rows(&self) -> usize {
         self.rows
     }
 
+    #[inline]
     pub fn columns(&self) -> usize {
         self.columns
     }
 
+    #[inline]
     pub fn row(&self, row: usize) -> &[f32] {
         &self[row * self.columns..][..self.columns]
     }
 
+    #[inline]
     pub fn row_mut(&mut self, row: usize) -> &mut [f32] {
         let columns = self.columns;
         &mut self[row * columns..][..columns]
     }
 
     /// The first `rows` rows.
+    #[inline]
     pub fn top(&self, rows: usize) -> &[f32] {
         &self[..rows * self.columns]
     }
 
+    #[inline]
     pub fn top_mut(&mut self, rows: usize) -> &mut [f32] {
         let columns = self.columns;
         &mut self[..rows * columns]
@@ -73,12 +79,14 @@ impl Matrix {
 impl Deref for Matrix {
     type Target = [f32];
 
+    #[inline]
     fn deref(&self) -> &[f32] {
         &self.buffer[self.start..][..self.rows * self.columns]
     }
 }
 
 impl DerefMut for Matrix {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [f32] {
         &mut self.buffer[self.start..][..self.rows * self.columns]
     }

@@ -121,6 +121,16 @@ pub fn tanh<S: Kernels>(simd: S, x: S::f32s) -> S::f32s {
     splat(simd, 2.0) / (exp(simd, x * -2.0) + 1.0) - 1.0
 }
 
+/// The positions of the bits that are set, lowest first.
+#[inline(always)]
+pub fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        lowest
+    })
+}
+
 /// `into += scale * x`.
 #[inline(always)]
 pub fn add_scaled<S: Kernels, T: Stored>(simd: S, into: &mut [f32], x: &[T], scale: f32) {

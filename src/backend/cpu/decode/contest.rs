@@ -1,194 +1,225 @@
-//! Finding the allowed word with the best score, through the screen.
-//!
-//! A greedy score is the logit. A sampling score adds `temperature` times Gumbel noise, `-ln(E)` for
-//! an exponential `E`, and the best such score is a draw from the softmax. The noise is made from the
-//! top down: first each panel's smallest `E` and the word that has it, which bounds the whole panel,
-//! and only for words that are still in the running their own excess over it. By the exponential's
-//! lack of memory, the words' noises are independent all the same.
+//! Finding the allowed word with the best score, through the screen. A greedy score is the logit; a
+//! sampling score adds Gumbel noise, and the best of those is a draw from the softmax.
 
-use std::f32::consts::LN_2;
-
+use fearless_simd::f32x16;
+use fearless_simd::prelude::*;
 use half::f16;
 
 use super::Slot;
+use super::gumbel::Gumbel;
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::isa::{Isa, Kernels, dispatch};
-use crate::backend::cpu::matrix::Matrix;
-use crate::backend::cpu::screen::{Judge, PANEL, Scan};
-use crate::backend::cpu::vector::dot;
+use crate::backend::cpu::screen::{Bounds, MAX_BAND, PANEL, Scan, TILE_ROWS};
+use crate::backend::cpu::vector::{dot, set_bits};
 use crate::backend::cpu::weight::Weight;
 use crate::backend::{Decoder, END, Request};
 
-/// A step's noise starts at this shift of its number, with the panels' and then the words'.
-const STEP_SHIFT: u32 = 21;
-const WORD_NOISE: u32 = 1 << 20;
+/// How far sampling's noise typically lifts the best score above what a word must reach, in nats.
+const TYPICAL_BOOST: f32 = 1.0;
 
-/// Maps the high 28 bits to (0, 1), finely near 0, where rare words win.
-#[inline(always)]
-fn uniform(bits: u32) -> f32 {
-    (((bits >> 4) as i32 as f32 + 0.5) / (1 << 28) as f32).min(1.0 - f32::EPSILON / 2.0)
+/// A word that is still in the running once its own noise is bounded.
+#[derive(Clone, Copy)]
+struct Finalist {
+    row: usize,
+    word: usize,
+    /// Its score is at most `reach`, of which its noise is at most `boost`.
+    reach: f32,
+    boost: f32,
 }
 
-/// A cheap number above `-ln(x)`: a float's bits are a chord under its logarithm.
-#[inline(always)]
-fn above_negative_log(x: f32) -> f32 {
-    (127.001 - x.to_bits() as i32 as f32 / (1 << 23) as f32) * LN_2
+/// Scores words exactly, and keeps each row's best.
+struct Jury<'a> {
+    isa: Isa,
+    weight: &'a [f16],
+    bias: &'a [f32],
+    hidden: usize,
+    gumbel: Option<Gumbel>,
+    /// The most that noise adds to each word of the panels in hand; zeros when greedy.
+    boosts: [[f32; PANEL]; MAX_BAND / PANEL],
+    finalists: Vec<Finalist>,
+    best: Vec<f32>,
+    winners: Vec<u32>,
 }
 
-/// One step's noise for every panel of every row.
-struct Noise {
-    temperature: f32,
-    bits: Matrix,
-    /// The most that the noise adds to any word of the panel.
-    boosts: Matrix,
+/// One step's states, and what they belong to.
+#[derive(Clone, Copy)]
+struct Step<'a> {
+    states: &'a [f32],
+    slots: &'a [Slot],
+    request: &'a Request<'a>,
 }
 
-impl Noise {
+impl Jury<'_> {
+    /// Lists the words from `first_word` on that could win `row`, and starts fetching their weights.
     #[inline(always)]
-    fn fill(&mut self, row: usize, (sentence, decoded): &Slot, request: &Request<'_>) {
-        let (key, first) = (request.keys[*sentence], (decoded.words.len() as u32) << STEP_SHIFT);
-        let bits: &mut [u32] = bytemuck::cast_slice_mut(self.bits.row_mut(row));
-        for (position, block) in bits.as_chunks_mut::<4>().0.iter_mut().enumerate() {
-            *block = key.block(first + position as u32);
+    fn shortlist<S: Kernels>(
+        &mut self,
+        simd: S,
+        row: usize,
+        first_word: usize,
+        bounds: &Bounds,
+        step: Step<'_>,
+    ) {
+        if let Some(gumbel) = &self.gumbel {
+            gumbel.bound_words(simd, row, first_word / PANEL, bounds.hits, &mut self.boosts);
         }
-        for (boost, &bits) in self.boosts.row_mut(row).iter_mut().zip(&*bits) {
-            // `-ln(1 - u)` is at least `u`.
-            *boost = self.temperature * above_negative_log(uniform(bits) / PANEL as f32);
+        let finalist = |boosts: &[[f32; PANEL]], panel: usize, lane: usize| {
+            let boost = boosts[panel][lane];
+            Finalist {
+                row,
+                word: first_word + panel * PANEL + lane,
+                reach: bounds.panels[panel][lane] + boost + bounds.common,
+                boost,
+            }
+        };
+        if first_word < MAX_BAND / 2 {
+            // The winner is often here. Scoring the most promising word at once rules out most others.
+            let mut top = (f32::NEG_INFINITY, 0);
+            for panel in set_bits(bounds.hits.into()) {
+                let reach = self.reaches(simd, bounds, panel).reduce_max();
+                top = if reach > top.0 { (reach, panel) } else { top };
+            }
+            if let Some(lane) = set_bits(self.reaches(simd, bounds, top.1).simd_ge(top.0).to_bitmask()).next()
+            {
+                self.score(simd, finalist(&self.boosts, top.1, lane), step);
+            }
+        }
+        for panel in set_bits(bounds.hits.into()) {
+            for lane in set_bits(self.reaches(simd, bounds, panel).simd_ge(self.best[row]).to_bitmask()) {
+                let finalist = finalist(&self.boosts, panel, lane);
+                if let Some(weights) =
+                    self.weight.get(finalist.word * self.hidden..(finalist.word + 1) * self.hidden)
+                {
+                    weights.chunks(32).for_each(|line| simd.prefetch(line.as_ptr()));
+                    self.finalists.push(finalist);
+                }
+            }
         }
     }
 
-    /// What the noise adds to `word`, unless a glance shows that it is under `needed`.
     #[inline(always)]
-    fn of_word(
-        &self,
-        row: usize,
-        (sentence, decoded): &Slot,
-        request: &Request<'_>,
-        word: usize,
-        needed: f32,
-    ) -> Option<f32> {
-        let panel = self.bits.row(row)[word / PANEL].to_bits();
-        let position = (decoded.words.len() as u32) << STEP_SHIFT | WORD_NOISE | (word / 4) as u32;
-        let is_smallest = panel as usize % PANEL == word % PANEL;
-        let own = if is_smallest { 0.0 } else { uniform(request.keys[*sentence].block(position)[word % 4]) };
-        let shared = uniform(panel);
-        if self.temperature * above_negative_log(shared / PANEL as f32 + own) < needed {
-            return None;
+    fn reaches<S: Kernels>(&self, simd: S, bounds: &Bounds, panel: usize) -> f32x16<S> {
+        f32x16::load_array_ref(simd, &bounds.panels[panel])
+            + f32x16::load_array_ref(simd, &self.boosts[panel])
+            + bounds.common
+    }
+
+    /// Scores all but the last `waiting` finalists.
+    fn score_finalists(&mut self, waiting: usize, step: Step<'_>) {
+        let count = self.finalists.len() - waiting;
+        dispatch!(self.isa, simd => for index in 0..count {
+            self.score(simd, self.finalists[index], step);
+        });
+        self.finalists.drain(..count);
+    }
+
+    #[inline(always)]
+    fn score<S: Kernels>(&mut self, simd: S, Finalist { row, word, reach, boost }: Finalist, step: Step<'_>) {
+        let (best, hidden) = (self.best[row], self.hidden);
+        if reach < best || word >= self.bias.len() {
+            return;
         }
-        let exponential = |uniform: f32| -(-uniform).ln_1p();
-        Some(-self.temperature * (exponential(shared) / PANEL as f32 + exponential(own)).ln())
+        let logit =
+            dot(simd, &step.states[row * hidden..][..hidden], &self.weight[word * hidden..][..hidden])
+                + self.bias[word];
+        if logit + boost < best {
+            return;
+        }
+        let score = logit + self.gumbel.as_ref().map_or(0.0, |gumbel| gumbel.exactly(row, word));
+        let (word, (sentence, decoded)) = (word as u32, &step.slots[row]);
+        if (score > best || (score == best && word < self.winners[row]))
+            && step.request.allows(*sentence, &decoded.words, word)
+        {
+            (self.best[row], self.winners[row]) = (score, word);
+        }
     }
 }
 
 /// One thread's scratch for choosing words.
 pub struct Contest<'a> {
-    isa: Isa,
-    weight: &'a [f16],
-    bias: &'a [f32],
     scan: Option<Scan<'a>>,
-    noise: Option<Noise>,
-    /// Each row's best score and word so far.
-    leaders: Vec<(f32, u32)>,
-}
-
-/// One step of a [`Contest`].
-struct Round<'a, const NOISY: bool> {
-    weight: &'a [f16],
-    bias: &'a [f32],
-    noise: Option<&'a Noise>,
-    boosts: (&'a [f32], usize),
-    states: &'a [f32],
-    hidden: usize,
-    slots: &'a [Slot],
-    request: &'a Request<'a>,
-    leaders: &'a mut [(f32, u32)],
-}
-
-impl<const NOISY: bool> Judge for Round<'_, NOISY> {
-    #[inline(always)]
-    fn bar(&self, row: usize, panel: usize) -> f32 {
-        let (boosts, panels) = self.boosts;
-        if NOISY { self.leaders[row].0 - boosts[row * panels + panel] } else { self.leaders[row].0 }
-    }
-
-    #[inline(always)]
-    fn consider<S: Kernels>(&mut self, simd: S, row: usize, word: usize, bound: f32) {
-        if word >= self.bias.len() || bound < self.bar(row, word / PANEL) {
-            return;
-        }
-        let (slot, best) = (&self.slots[row], self.leaders[row].0);
-        let noise = match self.noise {
-            Some(noise) if NOISY => noise.of_word(row, slot, self.request, word, best - bound),
-            _ => Some(0.0),
-        };
-        let Some(noise) = noise else { return };
-        let (state, weights) = (
-            &self.states[row * self.hidden..][..self.hidden],
-            &self.weight[word * self.hidden..][..self.hidden],
-        );
-        let score = dot(simd, state, weights) + self.bias[word] + noise;
-        if score > best && self.request.allows(slot.0, &slot.1.words, word as u32) {
-            self.leaders[row] = (score, word as u32);
-        }
-    }
+    jury: Jury<'a>,
+    bounds: Box<[Bounds; TILE_ROWS]>,
+    rows: Vec<usize>,
+    profiles: Vec<usize>,
 }
 
 impl<'a> Contest<'a> {
     pub fn new(cpu: &Cpu, decoder: &Decoder<'a, Weight>, rows: usize, temperature: Option<f32>) -> Self {
-        let panels = decoder.output.weight.rows().div_ceil(PANEL).next_multiple_of(4);
-        let scratch = || cpu.pool.scratch(rows, panels);
-        Self {
+        let output = decoder.output.weight;
+        let jury = Jury {
             isa: cpu.isa,
-            weight: &decoder.output.weight.stored().values,
+            weight: &output.stored().values,
             bias: decoder.output.bias.floats(),
-            scan: decoder.screen.map(|screen| Scan::new(cpu, screen, rows)),
-            noise: temperature.map(|temperature| Noise { temperature, bits: scratch(), boosts: scratch() }),
-            leaders: Vec::with_capacity(rows),
+            hidden: output.columns(),
+            gumbel: temperature.map(|temperature| Gumbel::new(cpu, rows, output.rows(), temperature)),
+            boosts: Default::default(),
+            finalists: Vec::with_capacity(64 * rows),
+            best: vec![0.0; rows],
+            winners: vec![END; rows],
+        };
+        let scan = decoder.screen.map(|screen| Scan::new(cpu, screen, rows));
+        Self {
+            scan,
+            jury,
+            bounds: Box::default(),
+            rows: Vec::with_capacity(rows),
+            profiles: Vec::with_capacity(rows),
         }
     }
 
     /// The next word of each slot.
-    pub fn run(
-        &mut self,
-        states: &[f32],
-        slots: &[Slot],
-        request: &Request<'_>,
-    ) -> impl Iterator<Item = u32> {
-        self.leaders.clear();
-        self.leaders.resize(slots.len(), (f32::NEG_INFINITY, END));
-        if let Some(noise) = &mut self.noise {
-            dispatch!(self.isa, _simd => for (row, slot) in slots.iter().enumerate() {
-                noise.fill(row, slot, request);
-            });
-            self.round::<true>(states, slots, request);
-        } else {
-            self.round::<false>(states, slots, request);
+    pub fn run(&mut self, states: &[f32], slots: &[Slot], request: &Request<'_>) -> &[u32] {
+        let (Self { scan, jury, bounds, rows, profiles }, step) = (self, Step { states, slots, request });
+        jury.best.fill(f32::NEG_INFINITY);
+        jury.winners.fill(END);
+        if let Some(gumbel) = &mut jury.gumbel {
+            for (row, (sentence, decoded)) in slots.iter().enumerate() {
+                dispatch!(jury.isa, simd => gumbel.start(simd, row, request.keys[*sentence], decoded.words.len()));
+            }
         }
-        self.leaders.iter().map(|&(_, word)| word)
-    }
-
-    fn round<const NOISY: bool>(&mut self, states: &[f32], slots: &[Slot], request: &Request<'_>) {
-        let (weight, bias, noise) = (self.weight, self.bias, self.noise.as_ref());
-        let boosts = noise.map_or((&[][..], 0), |noise| (&noise.boosts[..], noise.boosts.columns()));
-        let hidden = states.len() / slots.len();
-        let mut round = Round::<NOISY> {
-            weight,
-            bias,
-            noise,
-            boosts,
-            states,
-            hidden,
-            slots,
-            request,
-            leaders: &mut self.leaders,
+        rows.clear();
+        rows.extend(0..slots.len());
+        let Some(scan) = scan else {
+            for first in (0..jury.bias.len()).step_by(MAX_BAND) {
+                let panels = (jury.bias.len() - first).min(MAX_BAND).div_ceil(PANEL);
+                let all =
+                    Bounds { common: f32::INFINITY, hits: u32::MAX >> (32 - panels), ..Bounds::default() };
+                dispatch!(jury.isa, simd => for &row in rows.iter() {
+                    jury.shortlist(simd, row, first, &all, step);
+                });
+                jury.score_finalists(0, step);
+            }
+            return &jury.winners[..slots.len()];
         };
-        match &mut self.scan {
-            Some(scan) => scan.run(states, &mut round),
-            None => dispatch!(self.isa, simd => for word in 0..bias.len() {
-                for row in 0..slots.len() {
-                    round.consider(simd, row, word, f32::INFINITY);
+        scan.load(states);
+        let mut sweep = |jury: &mut Jury<'_>, tables: &[_], rows: &[usize]| {
+            for table in tables {
+                let earlier = jury.finalists.len();
+                for tile in rows.chunks(TILE_ROWS) {
+                    scan.sweep(table, tile, &jury.best, jury.gumbel.as_ref().map(Gumbel::boosts), bounds);
+                    for (&row, bounds) in
+                        tile.iter().zip(bounds.iter()).filter(|(_, bounds)| bounds.hits != 0)
+                    {
+                        dispatch!(jury.isa, simd => jury.shortlist(simd, row, table.words.start, bounds, step));
+                    }
                 }
-            }),
+                // These wait for a table, while their weights arrive.
+                jury.score_finalists(jury.finalists.len() - earlier, step);
+            }
+            jury.score_finalists(0, step);
+        };
+        sweep(jury, scan.screen.opening(), rows);
+        let handicap = jury.gumbel.as_ref().map_or(0.0, |gumbel| gumbel.temperature * TYPICAL_BOOST);
+        profiles.clear();
+        profiles.extend(rows.iter().map(|&row| scan.profile(row, jury.best[row] - handicap)));
+        for (profile, tables) in scan.screen.profiles().enumerate() {
+            rows.clear();
+            rows.extend((0..slots.len()).filter(|&row| profiles[row] == profile));
+            if !rows.is_empty() {
+                sweep(jury, tables, rows);
+            }
         }
+        &jury.winners[..slots.len()]
     }
 }

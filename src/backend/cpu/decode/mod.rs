@@ -3,6 +3,7 @@
 
 mod beam;
 mod contest;
+mod gumbel;
 mod ranking;
 mod stepper;
 
@@ -19,7 +20,7 @@ use super::weight::{Layer, Weight};
 use crate::backend::{Decoded, Decoder, END, Request, Search, Start};
 
 /// Rows that a thread steps at once: enough to hide reading the weights, and whole tiles of 4 and 6.
-const SLOTS: usize = 48;
+const SLOTS: usize = 96;
 /// The most logits that a thread holds, when a search needs all of them.
 const MAX_LOGITS: usize = 1 << 20;
 /// Words reserved for each sentence, so that most never allocate again.
@@ -121,8 +122,9 @@ impl<'a> Walk<'a> {
             if let Chooser::Contest(contest) = &mut self.chooser {
                 contest
                     .run(states, &slots, request)
+                    .iter()
                     .zip(&mut chosen)
-                    .for_each(|(word, chosen)| chosen.0 = word);
+                    .for_each(|(&word, chosen)| chosen.0 = word);
             }
             if let Some(logits) = &mut self.logits {
                 logits.for_each(states, |row, logits| {

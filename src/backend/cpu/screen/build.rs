@@ -1,57 +1,22 @@
-//! Fitting a screen to an output layer and to states that it typically sees. All of it is in f64.
-
-use std::sync::OnceLock;
+//! Making a screen's tables. All of it is in f64, from the fp16 values that the scan will use.
 
 use half::f16;
 use nalgebra::{DMatrix, DVector};
 
-use super::{DEPTH_STEP, HEADER_ROWS, OutputLayer, PANEL, Screen, TIER, WORD_NORM, panel_rows};
+use super::fit::{Rehearsal, balancing, columns, moments};
+use super::{
+    BAND_STEP, DEPTH_STEP, HEADER_ROWS, OPENING_BANDS, OutputLayer, PANEL, Screen, Table, WORD_NORM,
+    band_words, panel_rows,
+};
 use crate::backend::Affine;
 use crate::backend::cpu::weight::Weight;
 use crate::store::Tensor;
 
-/// What rescoring one word costs, in units of one more term for a whole tier.
-const RESCORE_COST: f64 = 100.0;
-/// Sampling must look at words this many nats under the best, so depths are fitted to that.
-const SAMPLING_REACH: f64 = 1.0;
-const REHEARSED_STATES: usize = 1024;
-/// The share of the mean variance added to every direction, which keeps `T` well conditioned.
-const RIDGE: f64 = 0.01;
+const REHEARSED_STATES: usize = 1536;
+/// How much of `‖u‖·‖t‖` a word must typically lead by to clear the rest, as measured on SNLI.
+const NEEDED_LEAD: f64 = 0.45;
 /// The largest weight for which two products with unsigned bytes cannot saturate an `i16`.
 const MAX_QUANTUM: f64 = 64.0;
-
-/// Rows of `width` values, as the columns of a matrix.
-fn columns<T: Copy + Into<f64>>(values: &[T], width: usize) -> DMatrix<f64> {
-    DMatrix::from_iterator(width, values.len() / width, values.iter().map(|&value| value.into()))
-}
-
-/// The mean of rows of `width` values, and their covariance with a ridge, scaled to a trace near `width`.
-fn moments<T: Copy + Into<f64>>(values: &[T], width: usize) -> (DVector<f64>, DMatrix<f64>) {
-    let count = (values.len() / width) as f64;
-    let (mut mean, mut second) = (DVector::zeros(width), DMatrix::zeros(width, width));
-    for chunk in values.chunks(1024 * width).map(|chunk| columns(chunk, width)) {
-        mean += chunk.column_sum() / count;
-        second.gemm(1.0 / count, &chunk, &chunk.transpose(), 1.0);
-    }
-    let floor = 1e-6 * second.trace() + 1e-12;
-    let covariance = second - &mean * mean.transpose();
-    let scale = width as f64 / covariance.trace().max(floor);
-    (mean, covariance * scale + DMatrix::identity(width, width) * RIDGE)
-}
-
-/// The `T` that makes the covariances of `t` and of `u` one diagonal matrix, largest entry first.
-/// Cauchy-Schwarz is tightest when its two vectors have the same shape.
-fn balancing(states: DMatrix<f64>, words: &DMatrix<f64>) -> DMatrix<f64> {
-    let root = states.cholesky().expect("the ridge makes it positive definite").unpack();
-    let eigen = (root.transpose() * words * &root).symmetric_eigen();
-    let mut order: Vec<usize> = (0..root.nrows()).collect();
-    order.sort_by(|&a, &b| eigen.eigenvalues[b].total_cmp(&eigen.eigenvalues[a]));
-    let scaled: Vec<_> =
-        order.iter().map(|&k| eigen.eigenvectors.column(k) * eigen.eigenvalues[k].powf(0.25)).collect();
-    root.tr_solve_lower_triangular(&DMatrix::from_columns(&scaled))
-        .expect("the diagonal is positive")
-        .transpose()
-}
 
 /// Rounds to fp16 in place, so that all that follows is derived from what is stored.
 fn round<'a>(values: impl Iterator<Item = &'a mut f64>) {
@@ -60,53 +25,6 @@ fn round<'a>(values: impl Iterator<Item = &'a mut f64>) {
 
 fn halves(values: &[f64], width: usize) -> Tensor<f16> {
     Tensor::from_values(&values.iter().map(|&value| f16::from_f64(value)).collect::<Vec<_>>(), width)
-}
-
-/// Follows the scan over typical states, to choose each tier's depth.
-struct Rehearsal {
-    /// `t`, one state a row.
-    states: DMatrix<f64>,
-    /// `‖t[depth..]‖` of each state, for each depth.
-    tails: Vec<DVector<f64>>,
-    /// Each state's best logit among the tiers so far.
-    best: DVector<f64>,
-}
-
-impl Rehearsal {
-    fn new(states: DMatrix<f64>) -> Self {
-        let tail =
-            |depth| states.columns_range(depth..).map(|value| value * value).column_sum().map(f64::sqrt);
-        let tails = (0..=states.ncols()).step_by(DEPTH_STEP).map(tail).collect();
-        Self { best: DVector::from_element(states.nrows(), f64::NEG_INFINITY), states, tails }
-    }
-
-    /// The depth at which terms and rescoring together cost least. `words` has `u` in its columns.
-    fn depth(&mut self, words: &DMatrix<f64>, biases: &[f64]) -> usize {
-        let mut partial = DMatrix::from_fn(self.states.nrows(), biases.len(), |_, word| biases[word]);
-        for logits in (&partial + &self.states * words).column_iter() {
-            self.best.zip_apply(&logits, |best, logit| *best = best.max(logit));
-        }
-        let mut cheapest = (f64::INFINITY, 0);
-        for (level, tails) in self.tails.iter().enumerate().skip(1) {
-            let depth = level * DEPTH_STEP;
-            if depth as f64 >= cheapest.0 {
-                break;
-            }
-            let terms = depth - DEPTH_STEP..depth;
-            partial.gemm(1.0, &self.states.columns_range(terms.clone()), &words.rows_range(terms), 1.0);
-            let survivors = partial.column_iter().zip(words.column_iter()).map(|(partial, word)| {
-                let tail = word.rows_range(depth..).norm();
-                let bounds =
-                    partial.iter().zip(tails).map(|(partial, state_tail)| partial + tail * state_tail);
-                bounds.zip(&self.best).filter(|&(bound, best)| bound + SAMPLING_REACH >= *best).count()
-            });
-            let cost = depth as f64 + RESCORE_COST * survivors.sum::<usize>() as f64 / tails.len() as f64;
-            if cost < cheapest.0 {
-                cheapest = (cost, depth);
-            }
-        }
-        cheapest.1
-    }
 }
 
 /// Sums `value` over the first two and over the last two of every four entries.
@@ -130,29 +48,42 @@ fn quantize(terms: &[f64]) -> (f32, Vec<i8>) {
     }
 }
 
-/// Appends one tier's panels, and returns its slack.
-fn write_tier(panels: &mut Vec<u32>, words: &DMatrix<f64>, biases: &[f64], depth: usize) -> [f32; 2] {
-    let mut slack = [0f32; 2];
-    for first in (0..TIER).step_by(PANEL) {
-        let mut rows = vec![[0; PANEL]; panel_rows(depth)];
-        // Lanes past the vocabulary's end never reach a real word's score.
-        rows[2].fill((-1e30f32).to_bits());
-        for (lane, (word, &bias)) in words.column_iter().zip(biases).skip(first).take(PANEL).enumerate() {
-            let terms = &word.as_slice()[..depth];
-            let (scale, quanta) = quantize(terms);
-            let quantized = DVector::from_iterator(depth, quanta.iter().map(|&quantum| f64::from(quantum)));
-            let error = (word.rows(0, depth) / f64::from(scale) - &quantized).norm();
-            slack = [slack[0].max(error as f32), slack[1].max(quantized.norm() as f32)];
-            let sums = by_half(&quanta, f64::from).map(|sum| sum as i16);
-            let tail = word.rows_range(depth..).norm() as f32;
-            let header: [u32; HEADER_ROWS] =
-                [scale.to_bits(), tail.to_bits(), (bias as f32).to_bits(), bytemuck::cast(sums)];
-            let quads = quanta.as_chunks::<4>().0.iter().map(|&quad| bytemuck::cast(quad));
-            rows.iter_mut().zip(header.into_iter().chain(quads)).for_each(|(row, cell)| row[lane] = cell);
+/// The tables of the opening bands or of one profile, as they are made.
+#[derive(Default)]
+struct Tables {
+    depths: Vec<u32>,
+    slack: Vec<f32>,
+    cells: Vec<u32>,
+}
+
+impl Tables {
+    /// `words` has `u` in its columns.
+    fn add(&mut self, rehearsal: &mut Rehearsal, words: &DMatrix<f64>, biases: &[f64]) {
+        let depth = rehearsal.depth(words, biases);
+        let mut slack = [0f32; 2];
+        for first in (0..biases.len().next_multiple_of(BAND_STEP)).step_by(PANEL) {
+            let mut rows = vec![[0; PANEL]; panel_rows(depth)];
+            // Lanes past the vocabulary's end never reach a real word's score.
+            rows[2].fill((-1e30f32).to_bits());
+            for (lane, (word, &bias)) in words.column_iter().zip(biases).skip(first).take(PANEL).enumerate() {
+                let terms = &word.as_slice()[..depth];
+                let (scale, quanta) = quantize(terms);
+                let quantized =
+                    DVector::from_iterator(depth, quanta.iter().map(|&quantum| f64::from(quantum)));
+                let error = (word.rows(0, depth) / f64::from(scale) - &quantized).norm();
+                slack = [slack[0].max(error as f32), slack[1].max(quantized.norm() as f32)];
+                let sums = by_half(&quanta, f64::from).map(|sum| sum as i16);
+                let tail = word.rows_range(depth..).norm() as f32;
+                let header: [u32; HEADER_ROWS] =
+                    [scale.to_bits(), tail.to_bits(), (bias as f32).to_bits(), bytemuck::cast(sums)];
+                let quads = quanta.as_chunks::<4>().0.iter().map(|&quad| bytemuck::cast(quad));
+                rows.iter_mut().zip(header.into_iter().chain(quads)).for_each(|(row, cell)| row[lane] = cell);
+            }
+            self.cells.extend(rows.as_flattened());
         }
-        panels.extend(rows.as_flattened());
+        self.depths.push(depth as u32);
+        self.slack.extend(slack);
     }
-    slack
 }
 
 impl Screen {
@@ -176,27 +107,42 @@ impl Screen {
         let mut transformed =
             &transform * columns(&states[..states.len().min(REHEARSED_STATES * hidden)], hidden);
         transformed.column_iter_mut().for_each(|mut state| state += &offset);
-        let mut rehearsal = Rehearsal::new(transformed.transpose());
-        let (mut depths, mut slack, mut panels) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut longest_w, mut longest_u, mut largest_bias) = (0f64, 0f64, 0f64);
-        for (rows, biases) in weight.chunks(TIER * hidden).zip(bias.chunks(TIER)) {
-            let mut rows = columns(rows, hidden);
+        let (mut longest_w, mut longest_u) = (0f64, 0f64);
+        let mut bands = band_words(weight.rows()).map(|band| {
+            let mut rows = columns(&weight[band.start * hidden..band.end * hidden], hidden);
             longest_w = rows.column_iter().fold(longest_w, |longest, row| longest.max(row.norm()));
             rows.column_iter_mut().for_each(|mut row| row -= &mean);
             let words = &dual * rows;
             longest_u = words.column_iter().fold(longest_u, |longest, word| longest.max(word.norm()));
-            largest_bias =
-                biases.iter().fold(largest_bias, |largest, &bias| largest.max(f64::from(bias).abs()));
-            let biases: Vec<f64> = biases
+            let biases = bias[band]
                 .iter()
                 .zip(words.column_iter())
-                .map(|(&bias, word)| f64::from(bias) - word.dot(&offset))
-                .collect();
-            let depth = rehearsal.depth(&words, &biases);
-            depths.push(depth as u32);
-            slack.extend(write_tier(&mut panels, &words, &biases, depth));
+                .map(|(&bias, word)| f64::from(bias) - word.dot(&offset));
+            (biases.collect::<Vec<_>>(), words)
+        });
+
+        let (mut rehearsal, mut opening, mut typical_u) =
+            (Rehearsal::new(transformed.transpose()), Tables::default(), 0.0);
+        for (biases, words) in bands.by_ref().take(OPENING_BANDS) {
+            opening.add(&mut rehearsal, &words, &biases);
+            typical_u = words.norm() / (biases.len() as f64).sqrt();
+        }
+        let mut profiles = rehearsal
+            .by_lead(NEEDED_LEAD * typical_u)
+            .map(|(lead, rehearsal)| (lead, rehearsal, Tables::default()));
+        for (biases, words) in bands {
+            profiles.iter_mut().for_each(|(_, rehearsal, tables)| tables.add(rehearsal, &words, &biases));
+        }
+        let mut leads = profiles.each_ref().map(|&(lead, ..)| lead as f32);
+        leads[0] = (NEEDED_LEAD * typical_u) as f32;
+        let Tables { mut depths, mut slack, mut cells } = opening;
+        for (.., tables) in profiles {
+            depths.extend(tables.depths);
+            slack.extend(tables.slack);
+            cells.extend(tables.cells);
         }
 
+        let largest_bias = bias.iter().fold(0f64, |largest, &bias| largest.max(f64::from(bias).abs()));
         // An f32 sum of n products is off by at most n * 2^-24 times the product of the two norms. That
         // covers `w·h`, `m·h` and `t`; the norms and the few operations of the bound itself are off by
         // the same share of terms that are at most twice `‖u‖·‖t‖`. The 32 pays for the rest.
@@ -210,11 +156,12 @@ impl Screen {
             transform: Weight::half(halves(transform.transpose().as_slice(), hidden)),
             offset: Weight::half(halves(offset.as_slice(), padded)),
             mean: halves(mean.as_slice(), hidden),
+            margin: Tensor::from_values(&margin.map(|size| (rounding * size) as f32), 3),
+            leads: Tensor::from_values(&leads, leads.len()),
             depths: Tensor::from_values(&depths, 1),
             slack: Tensor::from_values(&slack, 2),
-            margin: Tensor::from_values(&margin.map(|size| (rounding * size) as f32), 3),
-            panels: Tensor::from_values(&panels, PANEL),
-            aligned: OnceLock::new(),
+            panels: Tensor::from_bytes(bytemuck::cast_slice(&cells), PANEL / 2),
+            tables: Table::list(weight.rows(), &depths, &slack),
         }
     }
 }
