@@ -28,13 +28,13 @@ pub struct Args {
     /// Where to write the model; its checkpoint is MODEL.checkpoint
     #[arg(long, value_name = "MODEL")]
     out: PathBuf,
-    /// The recipe to start from
-    #[arg(long, default_value = "default", value_parser = PossibleValuesParser::new(Recipe::PRESETS))]
-    preset: String,
+    /// The recipe to start from [default: default]
+    #[arg(long, value_parser = PossibleValuesParser::new(Recipe::PRESETS))]
+    preset: Option<String>,
     /// A TOML file of changes to the preset
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Go on from the checkpoint
+    /// Go on from the checkpoint, with its settings
     #[arg(long)]
     resume: bool,
     /// Replaces the recipe's seed
@@ -135,7 +135,7 @@ impl Log {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut recipe = Recipe::preset(&args.preset)?;
+    let mut recipe = Recipe::preset(args.preset.as_deref().unwrap_or("default"))?;
     if let Some(path) = &args.config {
         recipe = recipe.with_file(path)?;
     }
@@ -145,7 +145,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if let Some(size) = args.batch_size {
         recipe = recipe.with_batch_size(size)?;
     }
-    let job = Job {
+    let mut job = Job {
         recipe,
         trees: args.trees,
         dev: args.dev,
@@ -153,6 +153,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         resume: args.resume,
         threads: args.threads.unwrap_or(0),
     };
+
+    let any_setting =
+        args.preset.is_some() || args.config.is_some() || args.seed.is_some() || args.batch_size.is_some();
+    if job.resume && !any_setting {
+        job.recipe = Recipe::of_checkpoint(&job.checkpoint())?;
+    }
 
     let stop = Arc::new(AtomicBool::new(false));
     let mut log = Log { bar: progress::bar("steps", Some(0)), window: Window::new(), every: args.log_every };

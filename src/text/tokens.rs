@@ -23,7 +23,7 @@ pub enum Spacing {
 }
 
 /// A word of a treebank, as plain text.
-pub(super) fn unescape(word: &str) -> Cow<'_, str> {
+fn unescape(word: &str) -> Cow<'_, str> {
     let escapes = [
         ("-LRB-", "("),
         ("-RRB-", ")"),
@@ -43,7 +43,7 @@ pub(super) fn unescape(word: &str) -> Cow<'_, str> {
 }
 
 /// One spelling for text that looks the same: composed accents, straight quotes, nothing invisible.
-pub(super) fn normalize(text: &str) -> Cow<'_, str> {
+fn normalize(text: &str) -> Cow<'_, str> {
     if text.is_ascii() {
         return Cow::Borrowed(text);
     }

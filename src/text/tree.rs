@@ -1,7 +1,6 @@
 //! Constituency trees in Penn Treebank brackets.
 
-use super::Lines;
-use super::tokens::{normalize, unescape};
+use super::{Lines, Spacing};
 use crate::error::{Error, Result};
 
 const TRACE: &str = "-NONE-";
@@ -92,9 +91,7 @@ impl Builder {
                 ));
             }
             Some(Bracket { label: label @ None, has_children: false, .. }) => *label = Some(bare(atom)),
-            Some(Bracket { word: word @ None, has_children: false, .. }) => {
-                *word = Some(unescape(atom).into_owned())
-            }
+            Some(Bracket { word: word @ None, has_children: false, .. }) => *word = Some(atom.to_owned()),
             Some(_) => return Err(format!("the word `{atom}` has no tag of its own")),
         }
         Ok(())
@@ -106,7 +103,10 @@ impl Builder {
         let items = &mut self.tree.items;
         match bracket {
             Bracket { label: Some(tag), word: Some(_), .. } if tag == TRACE => {}
-            Bracket { label: Some(tag), word: Some(word), .. } => items.push(Item::Leaf { tag, word }),
+            // Stanford's tokeniser joins some words with a no-break space, and leaves invisible ones.
+            Bracket { label: Some(tag), word: Some(word), .. } => Spacing::Tokenized.split(&word, |word| {
+                items.push(Item::Leaf { tag: tag.clone(), word: word.to_owned() });
+            }),
             // Parsers write `(())` for a sentence that they gave up on.
             _ if bracket.is_wrapper() => {}
             Bracket { label, has_children: false, .. } => {
@@ -124,8 +124,11 @@ impl Builder {
     }
 
     fn line(&mut self, text: &str, number: usize, visit: &mut impl FnMut(Tree)) -> Result<(), String> {
-        for piece in normalize(text).split_inclusive(['(', ')']) {
-            piece.trim_end_matches(['(', ')']).split_whitespace().try_for_each(|atom| self.atom(atom))?;
+        for piece in text.split_inclusive(['(', ')']) {
+            piece
+                .trim_end_matches(['(', ')'])
+                .split_ascii_whitespace()
+                .try_for_each(|atom| self.atom(atom))?;
             if piece.ends_with('(') {
                 self.open(number)?;
             } else if piece.ends_with(')') {
@@ -174,6 +177,11 @@ mod tests {
     fn reads_treebank_files_as_they_come() {
         let text = "\u{feff}( (S-TPC=2\r\n  (NP-SBJ-1 (NP (-NONE- *T*-1)))\r\n\r\n  (VP (VB go) (-LRB- -LRB-) (CD 1\\/2)\n (`` ``))))(NP (NN x))";
         assert_eq!(read(text).unwrap(), ["go ( 1/2 \" | S VP VB -LRB- CD `` /VP /S", "x | NP NN /NP"]);
+    }
+
+    #[test]
+    fn words_are_split_as_typed_text_would_be() {
+        assert_eq!(read("(NP (CD 1\u{a0}1/2) (NP (NNP \u{200b})))").unwrap(), ["1 1/2 | NP CD CD /NP"]);
     }
 
     #[test]

@@ -8,6 +8,8 @@ mod gru;
 mod isa;
 mod matrix;
 mod screen;
+#[cfg(test)]
+mod tests;
 mod vector;
 mod weight;
 mod workers;

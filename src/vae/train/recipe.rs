@@ -146,7 +146,7 @@ impl Recipe {
         Ok(recipe)
     }
 
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         let Self { model, loss, noise, train } = self;
         model.check()?;
         check_width("tree_embed", loss.tree_embed)?;

@@ -13,7 +13,7 @@ use crate::backend::noise::{NoiseKey, Stream};
 use crate::backend::{AdamStep, Gradients};
 use crate::error::{Error, Result, require};
 use crate::layers::{Layout, Parameter};
-use crate::store::{Bytes, Format, FormatError, Tensor, TensorFile, TensorWriter, replace_file};
+use crate::store::{Bytes, Element, Format, FormatError, Tensor, TensorFile, TensorWriter, replace_file};
 use crate::vae::Space;
 
 const CHECKPOINT: Format = Format { name: "syngraft-checkpoint", version: 1 };
@@ -41,6 +41,23 @@ pub struct State<B: Gradients> {
     pub weights: Vec<B::Weight>,
     pub gradients: Vec<B::Matrix>,
     moments: Vec<[B::Matrix; 2]>,
+}
+
+fn open(path: &Path) -> Result<(TensorFile, Run)> {
+    let damaged = FormatError::named(path.display());
+    let file = TensorFile::new(Bytes::map(path)?, CHECKPOINT).map_err(&damaged)?;
+    let run: Run = file.json("run").map_err(&damaged)?;
+    run.recipe
+        .check()
+        .map_err(|error| damaged(FormatError::Metadata { key: "run", problem: error.to_string() }))?;
+    Ok((file, run))
+}
+
+impl Recipe {
+    /// The settings of the run that wrote a checkpoint.
+    pub fn of_checkpoint(path: &Path) -> Result<Self> {
+        Ok(open(path)?.1.recipe)
+    }
 }
 
 impl<B: Gradients> State<B> {
@@ -87,9 +104,8 @@ impl<B: Gradients> State<B> {
     }
 
     pub fn load(backend: &B, layout: &Layout, run: &Run, path: &Path) -> Result<Self> {
-        let damaged = |problem: FormatError| Error::Format { name: path.display().to_string(), problem };
-        let file = TensorFile::new(Bytes::map(path)?, CHECKPOINT).map_err(damaged)?;
-        let saved: Run = file.json("run").map_err(damaged)?;
+        let (file, saved) = open(path)?;
+        let damaged = FormatError::named(path.display());
         require!(
             saved.corpus == run.corpus,
             "{} was made from other sentences; resume with the same files",
@@ -97,17 +113,17 @@ impl<B: Gradients> State<B> {
         );
         require!(
             saved.recipe == run.recipe,
-            "{} was made with other settings; resume with the same preset, file and seed",
+            "{} was made with other settings; resume with those, or give none",
             path.display()
         );
         Self::build(
             backend,
             layout,
-            file.json("position").map_err(damaged)?,
+            file.json("position").map_err(&damaged)?,
             |_, Parameter { name, shape, .. }| {
                 let part = |part: usize| {
                     backend.upload(
-                        &file.tensor(&format!("{}.{name}", PARTS[part]), *shape).map_err(damaged)?,
+                        &file.tensor(&format!("{}.{name}", PARTS[part]), *shape).map_err(&damaged)?,
                         shape[1],
                     )
                 };
@@ -121,7 +137,7 @@ impl<B: Gradients> State<B> {
             Ok([backend.master_values(weight)?, backend.download(first)?, backend.download(second)?])
         });
         let values = values.collect::<Result<Vec<_>>>()?;
-        if !values.iter().flatten().all(|values| crate::store::Element::all_finite(values)) {
+        if !values.iter().flatten().all(|values| Element::all_finite(values)) {
             return Err(Error::Diverged { step: self.position.step });
         }
         let mut file = TensorWriter::new(CHECKPOINT);
@@ -139,7 +155,7 @@ impl<B: Gradients> State<B> {
     pub fn rounded(&self, backend: &B, layout: &Layout) -> Result<Vec<Tensor<f16>>> {
         let rounded = layout.parameters.iter().zip(&self.weights).map(|(parameter, weight)| {
             let halves = Vec::<f16>::from_f32_slice(&backend.master_values(weight)?);
-            if !crate::store::Element::all_finite(&halves) {
+            if !Element::all_finite(&halves) {
                 return Err(Error::Diverged { step: self.position.step });
             }
             Ok(Tensor::from_values(&halves, parameter.shape[1]))
@@ -152,14 +168,10 @@ impl<B: Gradients> State<B> {
         let (train, step) = (&recipe.train, self.position.step + 1);
         // The adversaries are clipped apart, so that neither side's step depends on the other's gradient.
         let clip = |gradients: &[B::Matrix]| {
-            let norm = gradients
-                .iter()
-                .map(|gradient| backend.squared_norm(gradient))
-                .sum::<Result<f64>>()?
-                .sqrt()
-                .abs();
+            let norm =
+                gradients.iter().map(|gradient| backend.squared_norm(gradient)).sum::<Result<f64>>()?.sqrt();
             if norm.is_finite() {
-                Ok((train.clip_norm / norm as f32).min(1.0))
+                Ok(train.clip_norm / (norm as f32).max(train.clip_norm))
             } else {
                 Err(Error::Diverged { step })
             }

@@ -1,0 +1,7 @@
+//! What users see, through the command line and the library.
+
+mod generation;
+mod model_files;
+mod run;
+mod streams;
+mod training;
