@@ -38,21 +38,21 @@ impl NoiseKey {
     /// The 128 random bits at `position`.
     #[inline(always)]
     pub fn block(&self, position: u32) -> [u32; 4] {
-        let [a, b, c, d] = self.blocks(u64::from(position));
+        let [a, b, c, d] = self.blocks(u64::from(position), 0);
         [a as u32, b as u32, c as u32, d as u32]
     }
 
     /// The four words of the block at each position, for a `u64` or a vector of them. Only the low
     /// half of a lane counts; leaving the high half as it falls spares vector code all shuffles.
     #[inline(always)]
-    pub fn blocks<T>(&self, positions: T) -> [T; 4]
+    pub fn blocks<T>(&self, positions: T, zero: T) -> [T; 4]
     where
         T: Copy + BitAnd<u64, Output = T> + Mul<u64, Output = T> + Shr<u32, Output = T>,
         T: BitXor<u64, Output = T> + BitXor<T, Output = T>,
     {
         const LOW: u64 = u32::MAX as u64;
         let [mut k0, mut k1] = self.seed;
-        let (zero, [c1, c2, c3]) = (positions & 0, self.counter);
+        let [c1, c2, c3] = self.counter;
         let mut c = [positions, zero ^ u64::from(c1), zero ^ u64::from(c2), zero ^ u64::from(c3)];
         for _ in 0..10 {
             let (a, b) = ((c[0] & LOW) * 0xD251_1F53, (c[2] & LOW) * 0xCD9E_8D57);

@@ -13,7 +13,7 @@ use crate::backend::{Affine, AffineGradient, CrossEntropy, Groups};
 
 /// Rows at a time: enough that the weights and their gradient are used many times for each visit.
 const ROWS_PER_THREAD: usize = 96;
-const MIN_ROWS: usize = 192;
+const MIN_ROWS: usize = 288;
 
 /// Returns one row's loss, and turns its logits into the gradient of `scale` times the loss.
 #[inline(always)]
@@ -110,8 +110,7 @@ impl Cpu {
         backward: Option<Backward<'_>>,
     ) -> f64 {
         let words = Groups::singles(sample.iter().map(|&(word, _)| word));
-        let mut weight = self.pool.zeros(sample.len(), x.columns());
-        self.add_groups(&mut weight, layer.output.weight.floats(), &words);
+        let weight = self.sum_groups(layer.output.weight.floats(), x.columns(), &words);
         let mut bias = self.pool.scratch(1, sample.len());
         for (bias, &(word, log_weight)) in bias.iter_mut().zip(sample) {
             *bias = layer.output.bias.floats()[word as usize] + log_weight;
@@ -126,7 +125,7 @@ impl Cpu {
             (self.pool.zeros(sample.len(), x.columns()), self.pool.zeros(1, sample.len()));
         let sampled = AffineGradient { weight: &mut d_weight, bias: &mut d_bias };
         let loss = self.full_softmax(x, &output, &targets, Some(Backward { scale, gradient: sampled, d_x }));
-        self.add_groups(gradient.weight, &d_weight[..], &words.transposed(layer.output.weight.rows()));
+        self.add_groups(gradient.weight, &d_weight[..], &words.transposed(layer.output.weight.rows()), false);
         for (&word, d_bias) in words.members().iter().zip(d_bias.iter()) {
             gradient.bias[word as usize] += d_bias;
         }

@@ -9,8 +9,9 @@ use fearless_simd::prelude::*;
 use super::Cpu;
 use super::isa::{Isa, Kernels, dispatch};
 use super::matrix::Matrix;
-use super::vector::{At, MAX_LANES, Stored, splat};
+use super::vector::{At, MAX_LANES, Stored, for_lanes, splat};
 use super::workers::MOVE_COST;
+use crate::backend::AffineGradient;
 
 /// Columns in a panel of the right operand: whole vectors on every instruction set.
 const PANEL: usize = MAX_LANES;
@@ -20,6 +21,12 @@ const TILE_ROWS: usize = 6;
 const BLOCK_DEPTH: usize = 320;
 /// ...while this many bytes of the right operand stay in L2.
 const BLOCK_BYTES: usize = 256 << 10;
+
+/// How far ahead the right operand is fetched.
+const PREFETCH_STEPS: usize = 32;
+/// Columns of a gradient that are copied together to be a left operand. In place, their long stride would
+/// fall into few cache sets and many pages.
+const GATHERED: usize = 8 * TILE_ROWS;
 
 /// A right operand of `depth` by `columns`, as panels of `[depth][PANEL]` padded with zeros.
 pub struct Packed<T> {
@@ -83,7 +90,7 @@ impl<'a> Left<'a> {
         Self { values, row_stride: columns, step_stride: 1 }
     }
 
-    pub fn transposed(values: &'a [f32], columns: usize) -> Self {
+    fn transposed(values: &'a [f32], columns: usize) -> Self {
         Self { values, row_stride: 1, step_stride: columns }
     }
 
@@ -107,7 +114,6 @@ pub fn multiply<T: Stored>(isa: Isa, left: Left<'_>, right: &Packed<T>, onto: On
     let block_depth = right.depth.div_ceil(right.depth.div_ceil(BLOCK_DEPTH));
     let block_columns = (BLOCK_BYTES / (block_depth * size_of::<T>())).next_multiple_of(4 * PANEL);
     let tiles = rows.div_ceil(TILE_ROWS);
-    let mut gathered = [[0.0; TILE_ROWS]; BLOCK_DEPTH];
     for first_step in (0..right.depth).step_by(block_depth) {
         let steps = first_step..right.depth.min(first_step + block_depth);
         let onto = if first_step == 0 { onto } else { Onto::Output };
@@ -116,16 +122,7 @@ pub fn multiply<T: Stored>(isa: Isa, left: Left<'_>, right: &Packed<T>, onto: On
             for tile in 0..tiles {
                 // Tiles of nearly equal height, since a tile of one or two rows is slow.
                 let rows = tile * rows / tiles..(tile + 1) * rows / tiles;
-                let mut left = left.skip(rows.start, steps.start);
-                if left.step_stride > 1 && rows.len() == TILE_ROWS {
-                    // Long strides would fall into few cache sets, and be missed again for each panel.
-                    for (to, from) in
-                        gathered[..steps.len()].iter_mut().zip(left.values.chunks(left.step_stride))
-                    {
-                        to.copy_from_slice(&from[..TILE_ROWS]);
-                    }
-                    left = Left::transposed(gathered.as_flattened(), TILE_ROWS);
-                }
+                let left = left.skip(rows.start, steps.start);
                 let out = &mut out[rows.start * right.columns..rows.end * right.columns];
                 Strip { left, right, steps: steps.clone(), onto, out }.run(isa, columns.clone());
             }
@@ -134,16 +131,30 @@ pub fn multiply<T: Stored>(isa: Isa, left: Left<'_>, right: &Packed<T>, onto: On
 }
 
 impl Cpu {
-    /// [`multiply`], with the rows shared between the threads.
-    pub(super) fn multiply<T: Stored>(
-        &self,
-        left: Left<'_>,
-        right: &Packed<T>,
-        onto: Onto<'_>,
-        out: &mut [f32],
-    ) {
-        self.workers.rows(out, right.columns, right.depth, |first, out| {
-            multiply(self.isa, left.skip(first, 0), right, onto, out);
+    /// Adds `d_yᵀ · x` to the weight's gradient, and the rows of `d_y` to the bias's.
+    pub(super) fn add_affine_gradient(&self, x: &[f32], d_y: &[f32], gradient: AffineGradient<'_, Matrix>) {
+        let (outputs, inputs) = (gradient.weight.rows(), gradient.weight.columns());
+        let share = outputs.div_ceil(self.workers.parts(d_y.len() * inputs)).next_multiple_of(GATHERED);
+        let blocks: Vec<_> = x.chunks(BLOCK_DEPTH * inputs).map(|x| Packed::plain(self, x, inputs)).collect();
+        let shares =
+            gradient.weight.chunks_mut(share * inputs).zip(gradient.bias.chunks_mut(share)).enumerate();
+        self.workers.map(shares.collect(), |(part, (weight, bias))| {
+            let mut gathered = self.pool.scratch(BLOCK_DEPTH, GATHERED);
+            for (x, d_y) in blocks.iter().zip(d_y.chunks(BLOCK_DEPTH * outputs)) {
+                let runs = weight.chunks_mut(GATHERED * inputs).zip(bias.chunks_mut(GATHERED));
+                for (first, (weight, bias)) in (part * share..).step_by(GATHERED).zip(runs) {
+                    dispatch!(self.isa, simd => for (to, row) in gathered.chunks_mut(GATHERED).zip(d_y.chunks(outputs)) {
+                        let from = &row[first..][..bias.len()];
+                        for_lanes!(simd, bias.len(), |at| {
+                            simd.prefetch(from.as_ptr().wrapping_add(at.offset + GATHERED));
+                            let sum = at.load(bias) + at.load(from);
+                            at.store(bias, sum);
+                            at.store(to, at.load(from))
+                        });
+                    });
+                    multiply(self.isa, Left::transposed(&gathered, GATHERED), x, Onto::Output, weight);
+                }
+            }
         });
     }
 }
@@ -221,6 +232,10 @@ impl<T: Stored> Strip<'_, T> {
             *right = &panels[start..][..(steps - 1) * PANEL + lanes];
         }
         for step in 0..steps {
+            // A tile of few rows has no spare loads for this.
+            for right in right.iter().step_by(PANEL / lanes).filter(|_| ROWS >= 4) {
+                simd.prefetch(right.as_ptr().wrapping_add((step + PREFETCH_STEPS) * PANEL));
+            }
             let mut weights = [splat(simd, 0.0); VECTORS];
             for (weights, right) in weights.iter_mut().zip(right) {
                 // SAFETY: `right` was cut above to end with the last step's vector.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::cross_entropy::Backward;
-use super::gemm::{Left, Onto, Packed};
+use super::gemm::{self, Left, Onto};
 use super::isa::{Kernels, dispatch};
 use super::matrix::Matrix;
 use super::vector::{self, for_lanes, splat};
@@ -33,24 +33,6 @@ fn adam<S: Kernels>(simd: S, [weight, gradient, first, second]: [&mut [f32]; 4],
         at.store(second, square);
         at.store(gradient, zero)
     });
-}
-
-impl Cpu {
-    /// Adds `d_yᵀ · x` to the weight's gradient, and the rows of `d_y` to the bias's.
-    pub(super) fn add_affine_gradient(&self, x: &[f32], d_y: &[f32], gradient: AffineGradient<'_, Matrix>) {
-        let (outputs, inputs) = (gradient.weight.rows(), gradient.weight.columns());
-        self.multiply(
-            Left::transposed(d_y, outputs),
-            &Packed::plain(self, x, inputs),
-            Onto::Output,
-            gradient.weight,
-        );
-        self.workers.rows(gradient.bias, 1, d_y.len() / outputs * MOVE_COST, |first, bias| {
-            dispatch!(self.isa, simd => for row in d_y.chunks_exact(outputs) {
-                vector::add_scaled(simd, bias, &row[first..], 1.0);
-            })
-        });
-    }
 }
 
 impl Gradients for Cpu {
@@ -101,7 +83,10 @@ impl Gradients for Cpu {
         gradient: AffineGradient<'_, Matrix>,
     ) -> Result<Matrix> {
         let mut d_x = self.pool.scratch(x.rows(), x.columns());
-        self.multiply(Left::plain(d_y, d_y.columns()), weight.backward(self), Onto::Zero, &mut d_x);
+        let (weight, outputs) = (weight.backward(self), d_y.columns());
+        self.workers.rows(&mut d_x, x.columns(), outputs, |first, d_x| {
+            gemm::multiply(self.isa, Left::plain(&d_y[first * outputs..], outputs), weight, Onto::Zero, d_x);
+        });
         self.add_affine_gradient(x, d_y, gradient);
         Ok(d_x)
     }

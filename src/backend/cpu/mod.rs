@@ -59,11 +59,15 @@ impl Cpu {
         &self.workers
     }
 
-    fn add_groups<T: Stored>(&self, into: &mut Matrix, table: &[T], groups: &Groups) {
+    /// Adds each group's rows of `table` to a row of `into`, which with `clear` is zeroed while in the cache.
+    fn add_groups<T: Stored>(&self, into: &mut Matrix, table: &[T], groups: &Groups, clear: bool) {
         let columns = into.columns();
         let work = (groups.members().len() * MOVE_COST).div_ceil(groups.len());
         self.workers.rows(into, columns, work, |first, rows| {
             dispatch!(self.isa, simd => for (group, row) in (first..).zip(rows.chunks_exact_mut(columns)) {
+                if clear {
+                    row.fill(0.0);
+                }
                 for &member in groups.group(group) {
                     vector::add_scaled(simd, row, &table[member as usize * columns..][..columns], 1.0);
                 }
@@ -71,10 +75,10 @@ impl Cpu {
         });
     }
 
-    fn cleared(&self, rows: usize, columns: usize) -> Matrix {
-        let mut matrix = self.pool.scratch(rows, columns);
-        self.workers.rows(&mut matrix, columns, MOVE_COST / 2, |_, rows| rows.fill(0.0));
-        matrix
+    fn sum_groups<T: Stored>(&self, table: &[T], columns: usize, groups: &Groups) -> Matrix {
+        let mut sums = self.pool.scratch(groups.len(), columns);
+        self.add_groups(&mut sums, table, groups, true);
+        sums
     }
 }
 
@@ -87,7 +91,7 @@ impl Backend for Cpu {
     }
 
     fn zeros(&self, rows: usize, columns: usize) -> Result<Matrix> {
-        Ok(self.cleared(rows, columns))
+        Ok(self.pool.zeros(rows, columns))
     }
 
     fn upload(&self, values: &[f32], columns: usize) -> Result<Matrix> {
@@ -101,23 +105,19 @@ impl Backend for Cpu {
     }
 
     fn lookup(&self, table: &Weight, groups: &Groups) -> Result<Matrix> {
-        let mut sums = self.cleared(groups.len(), table.columns());
-        match table {
-            Weight::Half(half) => self.add_groups(&mut sums, &half.values, groups),
-            Weight::Master(_) => self.add_groups(&mut sums, table.floats(), groups),
-        }
-        Ok(sums)
+        Ok(match table {
+            Weight::Half(half) => self.sum_groups(&half.values, table.columns(), groups),
+            Weight::Master(_) => self.sum_groups(table.floats(), table.columns(), groups),
+        })
     }
 
     fn add_rows(&self, into: &mut Matrix, x: &Matrix, groups: &Groups) -> Result<()> {
-        self.add_groups(into, x, groups);
+        self.add_groups(into, x, groups, false);
         Ok(())
     }
 
     fn sum_rows(&self, x: &Matrix, groups: &Groups) -> Result<Matrix> {
-        let mut sums = self.cleared(groups.len(), x.columns());
-        self.add_groups(&mut sums, x, groups);
-        Ok(sums)
+        Ok(self.sum_groups(x, x.columns(), groups))
     }
 
     fn join(&self, parts: &[(&Matrix, Range<usize>)]) -> Result<Matrix> {

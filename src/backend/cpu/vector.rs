@@ -134,6 +134,7 @@ pub fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
 /// `into += scale * x`.
 #[inline(always)]
 pub fn add_scaled<S: Kernels, T: Stored>(simd: S, into: &mut [f32], x: &[T], scale: f32) {
+    let x = &x[..into.len()];
     for_lanes!(simd, into.len(), |at| {
         let sum = at.load(x).mul_add(splat(simd, scale), at.load(into));
         at.store(into, sum)

@@ -19,12 +19,14 @@ pub enum Weight {
     Master(Master),
 }
 
+pub type WordProduct = OnceLock<Box<[f32]>>;
+
 pub struct Half {
     pub values: Tensor<f16>,
     forward: OnceLock<Packed<f16>>,
     floats: OnceLock<Vec<f32>>,
     /// For a decoder's lowest input layer: its product with each frequent word that has been met.
-    pub word_products: OnceLock<Box<[OnceLock<Box<[f32]>>]>>,
+    pub word_products: OnceLock<Box<[WordProduct]>>,
 }
 
 pub struct Master {

@@ -105,7 +105,10 @@ impl Gumbel {
                 *position = left.trailing_zeros().into();
                 left &= left.wrapping_sub(1);
             }
-            let [a, b, c, d] = key.blocks(positions + u64::from(first + FIRST_BYTES + first_panel as u32));
+            let [a, b, c, d] = key.blocks(
+                positions + u64::from(first + FIRST_BYTES + first_panel as u32),
+                u64x8::splat(simd, 0),
+            );
             let (a, b, c, d) = (a.to_array(), b.to_array(), c.to_array(), d.to_array());
             for (index, panel) in set_bits(these.into()).enumerate().take(AT_ONCE) {
                 let (block, bits) = (

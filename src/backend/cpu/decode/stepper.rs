@@ -10,7 +10,7 @@ use crate::backend::cpu::gru::cell;
 use crate::backend::cpu::isa::{Isa, dispatch};
 use crate::backend::cpu::matrix::Matrix;
 use crate::backend::cpu::vector::add_scaled;
-use crate::backend::cpu::weight::{Layer, Weight};
+use crate::backend::cpu::weight::{Layer, Weight, WordProduct};
 use crate::backend::{Decoder, END, Start};
 
 /// The most memory spent on remembering words' input products. Words are sorted by frequency, so the
@@ -39,7 +39,7 @@ pub struct Stepper<'a> {
     pub isa: Isa,
     start: &'a Start<Matrix>,
     embedding: &'a [f16],
-    remembered: &'a [OnceLock<Box<[f32]>>],
+    remembered: &'a [WordProduct],
     levels: Vec<Level<'a>>,
     inputs: Vec<Input>,
     /// The rows whose word's input product is not remembered.

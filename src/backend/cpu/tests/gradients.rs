@@ -53,7 +53,7 @@ fn check(shapes: &[[usize; 2]], operation: impl Fn(&Cpu, &Inputs) -> (f64, Vec<M
 
 #[test]
 fn linear() {
-    check(&[[13, 21], [35, 21], [1, 35]], |cpu, inputs| {
+    check(&[[333, 21], [55, 21], [1, 55]], |cpu, inputs| {
         let (weight, bias) = (master(cpu, &inputs[1]), master(cpu, &inputs[2]));
         let y = cpu.linear(&inputs[0], Affine { weight: &weight, bias: &bias }).unwrap();
         let (mut d_weight, mut d_bias) = (zeros_like(cpu, &inputs[1]), zeros_like(cpu, &inputs[2]));
@@ -118,8 +118,8 @@ fn reparameterisation_with_kl() {
 fn cross_entropy_full_and_sampled() {
     let sample: Vec<(u32, f32)> =
         (0..23).filter(|word| word % 5 != 1).map(|word| (word, (word % 2) as f32)).collect();
-    // 300 rows are more than one chunk.
-    for (rows, sample) in [(7, None), (7, Some(&sample[..])), (300, None)] {
+    // 330 rows are more than one chunk.
+    for (rows, sample) in [(7, None), (7, Some(&sample[..])), (330, None)] {
         let targets: Groups =
             (0..rows as u32).map(|row| (0..=row % 3).map(move |k| 5 * ((row + k / 2) % 5) + 2)).collect();
         check(&[[rows, 9], [23, 9], [1, 23]], |cpu, inputs| {
