@@ -27,3 +27,7 @@ pub use crate::backend::Search;
 pub use crate::error::{Error, Result};
 pub use crate::store::FormatError;
 pub use crate::vae::*;
+
+#[cfg(all(doctest, feature = "bundled"))]
+#[doc = include_str!("../docs/generation.md")]
+struct GenerationManual;

@@ -84,10 +84,8 @@ def compare(args: argparse.Namespace, records: Path, latents: Floats, temperatur
         for round_number in range(args.rounds):
             ours = max(ours, our_rate(args, records, temperature, batch))
             for (name, decoder), size in itertools.product(peers.items(), sizes):
-                if (
-                    (round_number == 0
-                    and batch <= PIECE)
-                    or HOPELESS * rates.get(name, 0) >= max(rates.values(), default=0)
+                if (round_number == 0 and batch <= PIECE) or HOPELESS * rates.get(name, 0) >= max(
+                    rates.values(), default=0
                 ):
                     rates[name] = max(rates.get(name, 0), rate(decoder, latents, size, args.seconds))
         mode = f"temperature {temperature}" if temperature else "greedy"

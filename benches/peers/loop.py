@@ -7,6 +7,9 @@ import numpy as np
 from model_file import END, MAX_WORDS, Floats, Numbers
 
 State = TypeVar("State")
+# The peers pick a block of words and then a word in it, since a plain sum or maximum is far faster than
+# a running sum or an argmax.
+BLOCK = 128
 
 
 class Stepper(Protocol, Generic[State]):

@@ -10,13 +10,12 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
+from loop import BLOCK
 from model_file import Floats, ModelFile, Numbers
 
 State = tuple[Floats, Floats]
 # "int8" quantises the output layer, and "int8-all" the GRU too. Neither is exact.
 Precision = Literal["f32", "int8", "int8-all"]
-# Sampling picks a block of words and then a word in it, since a sum is far faster than a running sum.
-BLOCK = 128
 
 
 class Graph:
@@ -57,20 +56,21 @@ def step_graph(model: ModelFile, temperature: float, first: bool) -> onnx.ModelP
     new = op("Tanh", op("Add", "xn", op("Mul", reset, "hn")))
     op("Add", new, op("Mul", update, op("Sub", "hidden", new)), name="next_hidden")
 
-    padding, scale = -len(model.words) % BLOCK if temperature else 0, np.float32(1 / (temperature or 1))
+    padding, scale = -len(model.words) % BLOCK, np.float32(1 / (temperature or 1))
     weight = np.pad(model.tensors["decoder.output.weight"] * scale, ((0, padding), (0, 0)))
     bias = np.pad(model.output_biases()[0 if first else 1] * scale, (0, padding), constant_values=-1e4)
     logits = op("Add", op("MatMul", "next_hidden", weight.T, name="projection"), bias)
-    outputs = {"next_hidden": TensorProto.FLOAT, "chosen": TensorProto.INT64}
     if temperature:
         inputs |= {name: (TensorProto.FLOAT, ["rows", 1]) for name in ("block_noise", "word_noise")}
         blocks = op("Reshape", op("Softmax", logits), [0, -1, BLOCK])
         block = op.pick(op("ReduceSum", blocks, [2], keepdims=0), "block_noise")
         word = op.pick(op("GatherND", blocks, block, batch_dims=1), "word_noise")
-        op("Reshape", op("Add", op("Mul", block, BLOCK), word), [-1], name="chosen")
     else:
-        op("ArgMax", logits, axis=1, keepdims=0, name="chosen")
-        outputs[op("Identity", logits, name="logits")] = TensorProto.FLOAT
+        blocks = op("Reshape", logits, [0, -1, BLOCK])
+        block = op("ArgMax", op("ReduceMax", blocks, axes=[2], keepdims=0), axis=1)
+        word = op("ArgMax", op("GatherND", blocks, block, batch_dims=1), axis=1)
+    op("Reshape", op("Add", op("Mul", block, BLOCK), word), [-1], name="chosen")
+    outputs = {"next_hidden": TensorProto.FLOAT, "chosen": TensorProto.INT64}
     graph = helper.make_graph(
         op.nodes,
         "step",
@@ -89,14 +89,9 @@ def session(graph: onnx.ModelProto, precision: Precision, threads: int) -> onnxr
         onnx.save(graph, path)
         if precision != "f32":
             nodes = ["projection", "recurrent"] if precision == "int8-all" else ["projection"]
-            # Seven-bit weights cost the same, and cannot saturate on processors without VNNI.
+            # One scale a tensor is the fastest. Seven-bit weights cannot saturate on processors without VNNI.
             quantize_dynamic(
-                path,
-                path,
-                nodes_to_quantize=nodes,
-                per_channel=True,
-                reduce_range=True,
-                weight_type=QuantType.QInt8,
+                path, path, nodes_to_quantize=nodes, reduce_range=True, weight_type=QuantType.QInt8
             )
         return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 

@@ -5,11 +5,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from loop import BLOCK
 from model_file import END, MAX_WORDS, Floats, ModelFile, Numbers
 
 State = tuple[Tensor, Tensor]
-# Sampling picks a block of words and then a word in it, since a sum is far faster than a running sum.
-BLOCK = 128
 
 
 def pick(weights: Tensor) -> Tensor:

@@ -211,7 +211,7 @@ class Trainer:
 
         def recurrent(gru: nn.GRU, inputs: Padded, embed: int) -> int:
             tokens, gates = inputs.tokens[inputs.mask], 3 * gru.hidden_size * (1 + gru.bidirectional)
-            lowest = len(tokens.unique()) * embed + sentences * (gru.input_size - embed)
+            lowest = len(set(tokens.tolist())) * embed + sentences * (gru.input_size - embed)
             above = (gru.num_layers - 1) * gru.hidden_size * (1 + gru.bidirectional)
             return int(gates * (lowest + len(tokens) * (gru.num_layers * gru.hidden_size + above)))
 

@@ -56,10 +56,18 @@ fn sample(count: u64, decoding: &Decoding) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// A field without the quoting that a spreadsheet gives it.
+fn unquoted(field: &str) -> String {
+    match field.strip_prefix('"').and_then(|field| field.strip_suffix('"')) {
+        Some(inner) if !inner.replace("\"\"", "").contains('"') => inner.replace("\"\"", "\""),
+        _ => field.to_owned(),
+    }
+}
+
 fn pair(line: String) -> Result<(String, String)> {
     match line.trim_end().split('\t').collect::<Vec<_>>()[..] {
         [""] => Ok(Default::default()),
-        [meaning, syntax] => Ok((meaning.to_owned(), syntax.to_owned())),
+        [meaning, syntax] => Ok((unquoted(meaning), unquoted(syntax))),
         ref fields => Err(Error::Input(format!(
             "expected MEANING<TAB>SYNTAX, or --like, but the line has {} tabs between its texts",
             fields.len() - 1

@@ -137,3 +137,47 @@ pub(super) fn load(cpu: Cpu, model: &Model, options: &ContextOptions) -> Result<
         None => (Device::Cpu, Box::new(cpu)),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::Decoded;
+
+    fn model() -> Model {
+        Model::open("tests/data/model-v1.safetensors").unwrap()
+    }
+
+    /// The CPU, with this added to its latents.
+    struct Skewed(Loaded<Cpu>, f32);
+
+    impl Engine for Skewed {
+        fn posteriors(&self, sentences: &Groups) -> Result<[Vec<f32>; 2]> {
+            self.0.posteriors(sentences)
+        }
+
+        fn draw(&self, posteriors: &[f32], keys: &[NoiseKey], spread: f32) -> Result<Vec<f32>> {
+            Ok(self.0.draw(posteriors, keys, spread)?.iter().map(|value| value + self.1).collect())
+        }
+
+        fn decode(&self, latents: &[f32], request: &Request<'_>) -> Result<Vec<Decoded>> {
+            self.0.decode(latents, request)
+        }
+    }
+
+    #[test]
+    fn the_self_test_tells_rounding_from_faults() {
+        let skewed = |by| Skewed(Loaded::new(Cpu::new(1).unwrap(), &model(), true).unwrap(), by);
+        let verdicts = [1e-6, 0.05, f32::NAN].map(|by| agree(&skewed(by), &skewed(0.0), &model()));
+        assert_eq!(verdicts, [true, false, false]);
+    }
+
+    #[test]
+    #[ignore = "needs a GPU or the emulator"]
+    fn auto_takes_cuda_only_for_a_large_job() {
+        let chosen = |expected_sentences| {
+            let options = ContextOptions { expected_sentences, ..ContextOptions::default() };
+            load(Cpu::new(1).unwrap(), &model(), &options).unwrap().0
+        };
+        assert_eq!([0, 1000, 1 << 40].map(chosen), [Device::Cpu, Device::Cpu, Device::Cuda(0)]);
+    }
+}

@@ -8,7 +8,7 @@ use crate::error::{Error, Result, require};
 use crate::text::Spacing;
 
 /// The `diversity` that the command line gives [`Context::paraphrase`].
-pub const DEFAULT_DIVERSITY: f32 = 1.5;
+pub const DEFAULT_DIVERSITY: f32 = 2.5;
 const MAX_DIVERSITY: f32 = 10.0;
 
 /// Gives each good item the next of `outputs`.

@@ -14,6 +14,12 @@ fn files_as_people_save_them_give_the_same_result() {
     assert_eq!(clean.lines().map(str::is_empty).collect::<Vec<_>>(), [false, true, false]);
     assert_eq!(output(&["reconstruct"], "\u{feff}A dog runs. \r\n \t\r\n Two men are talking."), clean);
 
+    let pair = "A \"dog\" runs.\tA cat is sleeping.";
+    assert_eq!(
+        output(&["transfer"], "\"A \"\"dog\"\" runs.\"\t\"A cat is sleeping.\"\t"),
+        output(&["transfer"], pair)
+    );
+
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("input.txt.gz");
     GzEncoder::new(std::fs::File::create(&path).unwrap(), Default::default())

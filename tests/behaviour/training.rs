@@ -88,6 +88,18 @@ fn a_checkpoint_is_neither_overwritten_nor_resumed_on_other_terms() {
 }
 
 #[test]
+fn an_older_model_stays_until_the_run_finishes() {
+    let (folder, mut job) = job("vae", "");
+    std::fs::write(&job.out, "older").unwrap();
+    losses(&job, Some(12));
+    assert_eq!(std::fs::read(&job.out).unwrap(), b"older");
+    job.resume = true;
+    losses(&job, None);
+    Model::open(&job.out).unwrap();
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+}
+
+#[test]
 fn the_first_checkpoint_format_resumes() {
     let (_folder, mut job) = job("vae", "");
     std::fs::copy("tests/data/checkpoint-v1.safetensors", job.checkpoint()).unwrap();

@@ -35,7 +35,8 @@ pub struct Job {
     pub trees: Vec<PathBuf>,
     /// A file of bracketed trees by which the best model is chosen.
     pub dev: PathBuf,
-    /// Where the best model so far is kept.
+    /// Where the best model so far is kept. A file that is already there stays until the run finishes,
+    /// and meanwhile the best model has `.partial` added to its name.
     pub out: PathBuf,
     /// Whether to go on from [`Job::checkpoint`]. Without this, an existing checkpoint is an error.
     pub resume: bool,
@@ -92,8 +93,12 @@ pub enum Outcome {
 impl Job {
     /// The checkpoint's path: the model's, with `.checkpoint` added.
     pub fn checkpoint(&self) -> PathBuf {
+        self.beside(".checkpoint")
+    }
+
+    fn beside(&self, suffix: &str) -> PathBuf {
         let mut path = self.out.clone().into_os_string();
-        path.push(".checkpoint");
+        path.push(suffix);
         path.into()
     }
 
@@ -145,6 +150,9 @@ impl Job {
             observe(Event::Started { sentences, skipped, vocab, step: state.position.step, steps })
                 .is_break();
 
+        let partial = self.beside(".partial");
+        let spares_older = partial.exists() || (state.position.best.is_none() && self.out.exists());
+        let model = if spares_older { &partial } else { &self.out };
         let mut order = Vec::new();
         for taken in state.position.step..steps {
             if stop {
@@ -174,15 +182,18 @@ impl Job {
                 if !validation.loss.is_finite() {
                     return Err(Error::Diverged { step });
                 }
-                let best = state.position.best.is_none_or(|best| validation.loss < best);
+                let best = state.position.best.is_none_or(|best| validation.loss < best) || !model.exists();
                 if best {
                     let tensors = state.rounded(backend, &objective.network.layout)?;
-                    replace_file(&self.out, &model_file(cpu, &recipe.model, &corpus.vocabulary, tensors)?)?;
+                    replace_file(model, &model_file(cpu, &recipe.model, &corpus.vocabulary, tensors)?)?;
                     state.position.best = Some(validation.loss);
                 }
                 state.save(backend, &objective.layout, &run, &checkpoint)?;
                 stop |= observe(Event::Validated { step, validation: &validation, best }).is_break();
             }
+        }
+        if spares_older {
+            std::fs::rename(&partial, &self.out).map_err(Error::io(&partial))?;
         }
         std::fs::remove_file(&checkpoint).map_err(Error::io(&checkpoint))?;
         Ok(Outcome::Finished)

@@ -126,7 +126,7 @@ impl Recipe {
         };
         type Spanned<T> = std::collections::BTreeMap<toml::Spanned<String>, T>;
         let changes: Spanned<Spanned<Value>> = toml::from_str(text).map_err(|cause| {
-            let hint = "settings stand under [model], [loss], [noise] or [train]";
+            let hint = "a recipe has lines of `name = value` under [model], [loss], [noise] or [train]";
             error(cause.span().map_or(0, |span| span.start), &format!("{}; {hint}", cause.message()))
         })?;
         let mut table = Table::try_from(self).map_err(|cause| Error::Options(cause.to_string()))?;
