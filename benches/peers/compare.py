@@ -30,7 +30,8 @@ def cpu_peers(model: ModelFile, temperature: float, threads: int) -> dict[str, D
 
     from onnx_peer import OnnxStepper
 
-    threadpool_limits(threads, user_api="blas")
+    # NumPy only makes the first states, and its idle threads would spin against the peer's.
+    threadpool_limits(1, user_api="blas")
     torch.set_num_threads(threads)
     peers: dict[str, Decoder] = {}
     for name, dtype in (("f32", torch.float32), ("bf16", torch.bfloat16)):

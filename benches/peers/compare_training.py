@@ -55,9 +55,6 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--steps", type=int, default=10, help="in each round")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument(
-        "--bf16", action="store_true", help="also time bf16, which is slow without AVX-512 BF16"
-    )
     args = parser.parse_args()
 
     torch.set_num_threads(args.threads)
@@ -67,10 +64,11 @@ def main() -> None:
     )
     batches = [corpus.batch() for _ in range(args.steps)]
     rates = {}
-    for name, dtype in [("f32", torch.float32), ("bf16", torch.bfloat16)][: 1 + args.bf16]:
+    for name, dtype in (("f32", torch.float32), ("bf16", torch.bfloat16)):
         trainer = Trainer(corpus, dtype)
         rates[name] = peer_rate(trainer, batches[:1])
-        if 10 * rates[name] > rates["f32"]:
+        # Without AVX-512 BF16, bf16 is too slow to be worth more than that one step.
+        if 2 * rates[name] > rates["f32"]:
             rates[name] = max(peer_rate(trainer, batches) for _ in range(args.rounds))
     ours = our_rate(args)
     work = sum(map(trainer.multiply_adds, batches)) / sum(len(batch.words.lengths) for batch in batches)

@@ -15,7 +15,7 @@ BLOCK = 128
 class Stepper(Protocol, Generic[State]):
     def start(self, latents: Floats) -> State: ...
 
-    def step(self, state: State, words: Numbers, first: bool) -> tuple[State, Numbers]: ...
+    def step(self, state: State, words: Numbers) -> tuple[State, Numbers]: ...
 
     def keep(self, state: State, rows: Numbers) -> State: ...
 
@@ -26,7 +26,7 @@ def decode(stepper: Stepper[State], latents: Floats) -> Numbers:
     words = np.full(len(latents), END, dtype=np.int64)
     output = np.full((len(latents), MAX_WORDS), END, dtype=np.int64)
     for position in range(MAX_WORDS):
-        state, words = stepper.step(state, words, position == 0)
+        state, words = stepper.step(state, words)
         output[rows, position] = words
         if not words.all():
             going = words.nonzero()[0]

@@ -40,8 +40,8 @@ class ModelFile:
         weight, bias = self.linear("decoder.gru.0.forward.input")
         return self.tensors["embedding"] @ weight.T + bias
 
-    def output_biases(self) -> Floats:
-        """For the first step and for the others. `<unk>` is banned, and so is ending at once."""
-        biases = np.tile(self.tensors["decoder.output.bias"], (2, 1))
-        biases[:, UNKNOWN] = biases[0, END] = -1e4
-        return biases
+    def output_bias(self) -> Floats:
+        """With `<unk>` banned. syngraft also forbids an empty sentence; the peers are spared that."""
+        bias = self.tensors["decoder.output.bias"].copy()
+        bias[UNKNOWN] = -1e4
+        return bias

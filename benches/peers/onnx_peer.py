@@ -41,7 +41,7 @@ class Graph:
         )
 
 
-def step_graph(model: ModelFile, temperature: float, first: bool) -> onnx.ModelProto:
+def step_graph(model: ModelFile, temperature: float) -> onnx.ModelProto:
     op, size = Graph(), model.architecture["hidden"]
     inputs = {"words": (TensorProto.INT64, ["rows"]), "hidden": (TensorProto.FLOAT, ["rows", size])}
     gates = op("Gather", model.word_gates(), "words")
@@ -58,7 +58,7 @@ def step_graph(model: ModelFile, temperature: float, first: bool) -> onnx.ModelP
 
     padding, scale = -len(model.words) % BLOCK, np.float32(1 / (temperature or 1))
     weight = np.pad(model.tensors["decoder.output.weight"] * scale, ((0, padding), (0, 0)))
-    bias = np.pad(model.output_biases()[0 if first else 1] * scale, (0, padding), constant_values=-1e4)
+    bias = np.pad(model.output_bias() * scale, (0, padding), constant_values=-1e4)
     logits = op("Add", op("MatMul", "next_hidden", weight.T, name="projection"), bias)
     if temperature:
         inputs |= {name: (TensorProto.FLOAT, ["rows", 1]) for name in ("block_noise", "word_noise")}
@@ -99,9 +99,7 @@ def session(graph: onnx.ModelProto, precision: Precision, threads: int) -> onnxr
 class OnnxStepper:
     def __init__(self, model: ModelFile, precision: Precision, temperature: float, threads: int) -> None:
         self.model, self.temperature, self.random = model, temperature, np.random.default_rng(0)
-        self.sessions = [
-            session(step_graph(model, temperature, first), precision, threads) for first in (False, True)
-        ]
+        self.session = session(step_graph(model, temperature), precision, threads)
         self.fed = model.architecture["feed_latents"]
 
     def project(self, latents: Floats, name: str) -> Floats:
@@ -112,13 +110,13 @@ class OnnxStepper:
         conditioning = self.project(latents, "decoder.conditioning") if self.fed else latents[:, :0]
         return self.project(latents, "decoder.start"), conditioning
 
-    def step(self, state: State, words: Numbers, first: bool) -> tuple[State, Numbers]:
+    def step(self, state: State, words: Numbers) -> tuple[State, Numbers]:
         inputs: dict[str, Any] = {"words": words, "hidden": state[0]}
         if self.fed:
             inputs["conditioning"] = state[1]
         if self.temperature:
             inputs["block_noise"], inputs["word_noise"] = self.random.random((2, len(words), 1), np.float32)
-        hidden, chosen = self.sessions[first].run(["next_hidden", "chosen"], inputs)
+        hidden, chosen = self.session.run(["next_hidden", "chosen"], inputs)
         return (hidden, state[1]), chosen
 
     def keep(self, state: State, rows: Numbers) -> State:

@@ -79,6 +79,16 @@ def test_logits_match_and_greedy_takes_the_best(path, temperature):
         assert temperature or (steps.amax(1) - chosen).max() < 1e-4
 
 
+def test_the_training_peer_computes_the_same_network(path):
+    sentences, _, latents = inputs(path, 20)
+    network, padded = Network.load(ModelFile.read(path)), Padded(sentences)
+    fast, plain = (
+        [*network.train(mode).encoder(padded, padded), network.decoder(torch.from_numpy(latents), padded)]
+        for mode in (True, False)
+    )
+    torch.testing.assert_close(fast, plain, atol=1e-4, rtol=1e-4)
+
+
 def steppers(temperature):
     model = ModelFile.read(product.SHIPPED)
     return [TorchStepper(model, torch.float32, temperature), OnnxStepper(model, "f32", temperature, 1)]
@@ -97,9 +107,9 @@ def test_the_timed_peers_write_the_same_greedy_sentences():
 def test_the_timed_peers_sample_from_the_model():
     latents = np.zeros((4000, 2 * ModelFile.read(product.SHIPPED).architecture["latent"]), np.float32)
     steps = next(log_softmax(Network.load(ModelFile.read(product.SHIPPED)), latents[:1], [[END]]))
-    steps[0, [END, UNKNOWN]] = -torch.inf
+    steps[0, UNKNOWN] = -torch.inf
     torch.manual_seed(1)
     for stepper in steppers(2.0):
-        words = stepper.step(stepper.start(latents), np.full(len(latents), END), True)[1]
+        words = stepper.step(stepper.start(latents), np.full(len(latents), END))[1]
         drawn = np.bincount(words, minlength=steps.shape[1]).cumsum() / len(words)
         assert np.abs(drawn - (steps[0] / 2).softmax(0).cumsum(0).numpy()).max() < 0.03

@@ -4,7 +4,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_sequence
+from torch.nn import functional
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence, pad_sequence
 
 from model_file import END, ModelFile
 
@@ -38,6 +39,31 @@ def gru_names(name: str, layers: int, bidirectional: bool) -> dict[str, str]:
     }
 
 
+def run_gru(gru: nn.GRU, packed: PackedSequence, start: Tensor | None, fed: Tensor | None = None) -> Tensor:
+    """The top layer's packed states. `fed` is more input to the lowest layer, the same at every step."""
+    assert packed.sorted_indices is not None
+    x, sizes, order = packed.data, packed.batch_sizes.tolist(), packed.sorted_indices
+    # Training one layer is faster on the CPU as a plain loop. Otherwise the module itself is the oracle.
+    if not gru.training or gru.num_layers > 1 or gru.bidirectional:
+        if fed is not None:
+            x = torch.cat([x, torch.cat([fed[order[:size]] for size in sizes])], 1)
+        states: Tensor = gru(packed._replace(data=x), start)[0].data
+        return states
+    (input_weight, weight, input_bias, bias), hidden = gru.parameters(), gru.hidden_size
+    inputs = functional.linear(x, input_weight[:, : x.shape[1]], input_bias)
+    constant = None if fed is None else functional.linear(fed[order], input_weight[:, x.shape[1] :])
+    state, steps = inputs.new_zeros(sizes[0], hidden) if start is None else start[0, order], []
+    for gates in inputs.split(sizes):
+        gates, state = gates if constant is None else gates + constant[: len(gates)], state[: len(gates)]
+        (x_gates, x_new), (h_gates, h_new) = (
+            each.split(2 * hidden, 1) for each in (gates, functional.linear(state, weight, bias))
+        )
+        reset, update = (x_gates + h_gates).sigmoid().chunk(2, 1)
+        state = torch.addcmul(x_new, reset, h_new).tanh().lerp(state, update)
+        steps.append(state)
+    return torch.cat(steps)
+
+
 class Decoder(nn.Module):
     def __init__(self, embedding: nn.Embedding, latent: int, sizes: Settings, dropout: float = 0.0) -> None:
         super().__init__()
@@ -55,12 +81,9 @@ class Decoder(nn.Module):
     def forward(self, z: Tensor, inputs: Padded) -> Tensor:
         """The state that predicts each token, in the order of `inputs.pack`."""
         packed = inputs.pack(inputs.tokens)
-        x = self.embedding(packed.data)
-        if self.fed:
-            owners = inputs.pack(torch.arange(len(z))[:, None].expand_as(inputs.tokens)).data
-            x = torch.cat([x, z[owners]], 1)
         start = self.start(z).view(len(z), -1, self.hidden).transpose(0, 1).contiguous()
-        states: Tensor = self.dropout(self.gru(packed._replace(data=x), start)[0].data)
+        embedded = packed._replace(data=self.embedding(packed.data))
+        states: Tensor = self.dropout(run_gru(self.gru, embedded, start, z if self.fed else None))
         return states
 
 
@@ -90,8 +113,11 @@ class Encoder(nn.Module):
     def forward(self, ordered: Padded, bag: Padded) -> list[Tensor]:
         """Each space's `[mean | log variance]`."""
         packed = ordered.pack(ordered.tokens)
-        last = self.gru(packed._replace(data=self.embedding(packed.data)))[1][-self.directions :]
-        last = self.dropout(last.transpose(0, 1))
+        states = run_gru(self.gru, packed._replace(data=self.embedding(packed.data)), None)
+        places = pad_packed_sequence(packed._replace(data=torch.arange(len(states))), batch_first=True)[0]
+        ends = [places[range(len(places)), ordered.lengths - 1], places[:, 0]][: self.directions]
+        last = torch.stack([states[end].chunk(self.directions, 1)[way] for way, end in enumerate(ends)], 1)
+        last = self.dropout(last)
         if self.bag:
             features = [(self.embedding(bag.tokens) * bag.mask[..., None]).sum(1), last.flatten(1)]
         else:

@@ -32,18 +32,14 @@ class TorchStepper:
         self.conditioning = [load(part) for part in model.linear("decoder.conditioning")] if fed else None
         padding, scale = -len(model.words) % BLOCK, np.float32(1 / (temperature or 1))
         self.output = load(np.pad(model.tensors["decoder.output.weight"] * scale, ((0, padding), (0, 0))))
-        self.biases = load(
-            np.pad(model.output_biases() * scale, ((0, 0), (0, padding)), constant_values=-1e4)
-        )
+        self.bias = load(np.pad(model.output_bias() * scale, (0, padding), constant_values=-1e4))
 
     def start(self, latents: Floats) -> State:
         z = torch.from_numpy(latents).to(self.device, self.dtype)
         conditioning = functional.linear(z, *self.conditioning) if self.conditioning else z[:, :0]
         return functional.linear(z, *self.first_state), conditioning
 
-    def advance(
-        self, hidden: Tensor, conditioning: Tensor, words: Tensor, bias: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def advance(self, hidden: Tensor, conditioning: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:
         size, gates = hidden.shape[1], self.word_gates[words]
         if self.conditioning:
             gates += conditioning
@@ -52,7 +48,7 @@ class TorchStepper:
         hidden = (
             torch.addcmul(gates[:, 2 * size :], reset, products[:, 2 * size :]).tanh_().lerp_(hidden, update)
         )
-        logits = functional.linear(hidden, self.output, bias)
+        logits = functional.linear(hidden, self.output, self.bias)
         if not self.temperature:
             # NumPy's argmax is vectorised, and PyTorch's on the CPU is not.
             plain = self.device == "cpu" and self.dtype == torch.float32
@@ -61,8 +57,8 @@ class TorchStepper:
         block = pick(blocks.sum(2))
         return hidden, block * BLOCK + pick(blocks[torch.arange(len(block), device=self.device), block])
 
-    def step(self, state: State, words: Numbers, first: bool) -> tuple[State, Numbers]:
-        hidden, chosen = self.advance(*state, torch.from_numpy(words), self.biases[0 if first else 1])
+    def step(self, state: State, words: Numbers) -> tuple[State, Numbers]:
+        hidden, chosen = self.advance(*state, torch.from_numpy(words))
         return (hidden, state[1]), chosen.numpy()
 
     def keep(self, state: State, rows: Numbers) -> State:
@@ -77,7 +73,6 @@ class GraphDecoder:
     def __init__(self, stepper: TorchStepper, example: Floats) -> None:
         self.stepper = stepper
         self.hidden, self.conditioning = stepper.start(example)
-        self.bias = stepper.biases[0].clone()
         self.words = torch.full((len(example), self.RUN), END, device=stepper.device)
         self.graph = torch.cuda.CUDAGraph()
         self.run()
@@ -89,17 +84,12 @@ class GraphDecoder:
         hidden = self.hidden
         for position in range(self.RUN):
             previous = self.words[:, position - 1]
-            hidden, self.words[:, position] = self.stepper.advance(
-                hidden, self.conditioning, previous, self.bias
-            )
-            if position == 0:
-                self.bias.copy_(self.stepper.biases[1])
+            hidden, self.words[:, position] = self.stepper.advance(hidden, self.conditioning, previous)
         self.hidden.copy_(hidden)
 
     def __call__(self, latents: Floats) -> Numbers:
         for held, fresh in zip((self.hidden, self.conditioning), self.stepper.start(latents), strict=True):
             held.copy_(fresh)
-        self.bias.copy_(self.stepper.biases[0])
         self.words.fill_(END)
         output = np.zeros((len(latents), 0), dtype=np.int64)
         while output.shape[1] < MAX_WORDS and not (output == END).any(1).all():

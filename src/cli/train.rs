@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use clap::builder::PossibleValuesParser;
 use indicatif::ProgressBar;
+use signal_hook::consts::{SIGINT, SIGTERM};
 use syngraft::train::{Event, Job, Losses, Outcome, Recipe};
 use syngraft::{Result, Space};
 
@@ -165,9 +166,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let outcome = job.run(|event| {
         // Until now there was nothing to save, so Ctrl-C simply ended the process.
         if matches!(event, Event::Started { .. }) {
-            let stop = Arc::clone(&stop);
-            ctrlc::set_handler(move || stop.store(true, Ordering::Relaxed))
-                .expect("this is the only handler");
+            for signal in [SIGINT, SIGTERM] {
+                signal_hook::flag::register(signal, Arc::clone(&stop)).expect("these signals can be caught");
+            }
         }
         log.record(&event);
         if stop.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

@@ -7,8 +7,11 @@ use unicode_normalization::UnicodeNormalization;
 const CLITICS: [&str; 7] = ["n't", "'s", "'re", "'m", "'ll", "'ve", "'d"];
 const ABBREVIATIONS: [&str; 14] =
     ["mr.", "mrs.", "ms.", "dr.", "prof.", "st.", "mt.", "jr.", "sr.", "vs.", "etc.", "inc.", "co.", "corp."];
+/// Single words that the treebank writes as two.
+const FUSED: [[&str; 2]; 4] = [["can", "not"], ["gon", "na"], ["wan", "na"], ["got", "ta"]];
 /// Marks that are words of their own wherever they stand, but for `,` and `:` inside a number.
-const SEPARATORS: [char; 13] = [',', ';', ':', '!', '?', '(', ')', '[', ']', '{', '}', '"', '—'];
+const SEPARATORS: [&str; 17] =
+    [",", ";", ":", "!", "?", "(", ")", "[", "]", "{", "}", "\"", "—", "--", "...", "``", "''"];
 const OPENERS: [char; 10] = ['(', '[', '{', '$', '#', '£', '€', '¿', '¡', '«'];
 const CLOSERS: [char; 11] = ['.', ',', ';', ':', '!', '?', ')', ']', '}', '%', '»'];
 
@@ -72,7 +75,7 @@ impl Spacing {
     pub(crate) fn join(self, words: &[&str]) -> String {
         let mut text = String::with_capacity(words.iter().map(|word| word.len() + 1).sum());
         let (mut attach_next, mut capital) = (true, true);
-        let (mut in_double, mut in_single) = (false, false);
+        let (mut in_double, mut in_single, mut previous) = (false, false, "");
         for (index, &word) in words.iter().enumerate() {
             let (opens, closes) = match word {
                 "\"" => {
@@ -80,14 +83,22 @@ impl Spacing {
                     (in_double, !in_double)
                 }
                 "'" => {
-                    in_single = !in_single && words[index + 1..].contains(&"'");
+                    // After an s it is a possessive, unless a later one cannot be and must close it.
+                    let mut later = words[index..].windows(2).filter(|pair| pair[1] == "'");
+                    in_single =
+                        !in_single && later.any(|pair| !(previous.ends_with('s') && pair[0].ends_with('s')));
                     (in_single, !in_single)
                 }
                 _ => (
                     word.chars().all(|c| OPENERS.contains(&c)),
-                    word.chars().all(|c| CLOSERS.contains(&c)) || is_clitic(word),
+                    word.chars().all(|c| CLOSERS.contains(&c))
+                        || is_clitic(word)
+                        || FUSED.contains(&[previous, word]),
                 ),
             };
+            if self == Self::Natural && word == "." && is_abbreviation(previous) {
+                text.pop();
+            }
             if index > 0 && (self == Self::Tokenized || !(attach_next || closes)) {
                 text.push(' ');
             }
@@ -97,8 +108,10 @@ impl Spacing {
                 text.extend(letters.next().into_iter().flat_map(char::to_uppercase));
             }
             text.push_str(letters.as_str());
-            attach_next = opens;
-            capital = matches!(word, "." | "!" | "?") || (capital && (opens || word == "\""));
+            // A sentence goes on after a quoted question or cry.
+            capital =
+                matches!(word, "." | "!" | "?") || (capital && (opens || (word == "\"" && previous == ".")));
+            (attach_next, previous) = (opens, word);
         }
         text
     }
@@ -114,16 +127,23 @@ fn split_chunk(chunk: &str, visit: &mut impl FnMut(&str)) {
         return split_word(chunk, visit);
     }
     let address_end =
-        if chunk.contains("://") { chunk.rfind(|c: char| c.is_alphanumeric() || c == '/') } else { None };
+        chunk.rfind(|c: char| c.is_alphanumeric() || c == '/').filter(|_| chunk.contains("://"));
     let mut start = 0;
-    for (at, mark) in chunk.match_indices(SEPARATORS) {
+    for (at, _) in chunk.char_indices() {
+        let (before, rest) = chunk.split_at(at);
+        // A full stop with no space after it, as in `walks.A`.
+        let run_on = rest.starts_with('.')
+            && rest[1..].starts_with(char::is_uppercase)
+            && before.chars().rev().take(3).filter(|c| c.is_lowercase()).count() == 3;
+        let mark =
+            if run_on { Some(".") } else { SEPARATORS.into_iter().find(|mark| rest.starts_with(mark)) };
+        let Some(mark) = mark.filter(|_| at >= start) else { continue };
         let digit = |c: char| c.is_ascii_digit();
-        let in_number =
-            matches!(mark, "," | ":") && chunk[..at].ends_with(digit) && chunk[at + 1..].starts_with(digit);
+        let in_number = matches!(mark, "," | ":") && before.ends_with(digit) && rest[1..].starts_with(digit);
         let in_address = at > start && address_end.is_some_and(|end| at < end);
         if !in_number && !in_address {
             split_edges(&chunk[start..at], visit);
-            visit(mark);
+            visit(&unescape(mark));
             start = at + mark.len();
         }
     }
@@ -132,45 +152,54 @@ fn split_chunk(chunk: &str, visit: &mut impl FnMut(&str)) {
 
 /// Splits off the marks that are words only at the edge of a word.
 fn split_edges(mut piece: &str, visit: &mut impl FnMut(&str)) {
+    if piece.eq_ignore_ascii_case("'n'") {
+        return visit(piece);
+    }
+    // Not a quotation mark in `'s` or `'90s`.
+    let elides = |piece: &str| {
+        is_clitic(piece) || (piece[1..].starts_with(char::is_numeric) && piece.get(3..4) == Some("s"))
+    };
     while let Some(mark) =
-        piece.chars().next().filter(|&c| (c == '\'' && !is_clitic(piece)) || OPENERS.contains(&c))
+        piece.chars().next().filter(|&c| (c == '\'' && !elides(piece)) || OPENERS.contains(&c))
     {
         visit(&piece[..mark.len_utf8()]);
         piece = &piece[mark.len_utf8()..];
     }
     let mut end = piece.trim_end_matches(['.', '\'', '%', '»']).len();
-    if piece[end..].starts_with('.') && !piece[end..].starts_with("...") && is_abbreviation(&piece[..=end]) {
+    if piece[end..].starts_with('.') && is_abbreviation(&piece[..=end]) {
         end += 1;
     }
-    let (word, mut marks) = piece.split_at(end);
+    let (word, marks) = piece.split_at(end);
     if !word.is_empty() {
         split_word(word, visit);
     }
-    while let Some(mark) = marks.chars().next() {
-        let len = if marks.starts_with("...") { 3 } else { mark.len_utf8() };
-        visit(&marks[..len]);
-        marks = &marks[len..];
-    }
+    marks.matches(|_| true).for_each(visit);
 }
 
+/// A lone initial is not one, since `plan B.` is as likely as `John B. Smith`.
 fn is_abbreviation(word: &str) -> bool {
-    let initials = word.len() >= 4
-        && word.split_terminator('.').all(|part| part.len() == 1 && part.as_bytes()[0].is_ascii_alphabetic());
+    let letter = |part: &str| part.len() == 1 && part.as_bytes()[0].is_ascii_alphabetic();
+    let initials = word.len() >= 4 && word.ends_with('.') && word.split_terminator('.').all(letter);
     initials || ABBREVIATIONS.iter().any(|known| word.eq_ignore_ascii_case(known))
 }
 
+/// `word` without `suffix`, in any case, if something is left.
+fn stem<'a>(word: &'a str, suffix: &str) -> Option<&'a str> {
+    let (stem, end) = word.split_at_checked(word.len().checked_sub(suffix.len())?)?;
+    (!stem.is_empty() && end.eq_ignore_ascii_case(suffix)).then_some(stem)
+}
+
 fn split_word(word: &str, visit: &mut impl FnMut(&str)) {
-    let ends_with = |suffix: &&str| {
-        word.len() > suffix.len()
-            && word.as_bytes()[word.len() - suffix.len()..].eq_ignore_ascii_case(suffix.as_bytes())
-    };
-    let suffix =
-        if word.eq_ignore_ascii_case("cannot") { Some("not") } else { CLITICS.into_iter().find(ends_with) };
-    let (stem, suffix) = word.split_at(word.len() - suffix.map_or(0, str::len));
-    visit(stem);
-    if !suffix.is_empty() {
-        visit(suffix);
-    }
+    let without_clitic = |word| CLITICS.iter().find_map(|clitic| stem(word, clitic));
+    let first_half =
+        |[first, second]: [&str; 2]| stem(word, second).filter(|stem| stem.eq_ignore_ascii_case(first));
+    // Two clitics at most, as in `shouldn't've`.
+    let outer = without_clitic(word).or_else(|| FUSED.into_iter().find_map(first_half)).unwrap_or(word);
+    let inner = without_clitic(outer).unwrap_or(outer);
+    [inner, &outer[inner.len()..], &word[outer.len()..]]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .for_each(visit);
 }
 
 #[cfg(test)]
@@ -194,6 +223,10 @@ mod tests {
                 "Mr. Li paid $1,000.50 at 10:30 in the U.S. for 5%.",
                 "Mr. Li paid $ 1,000.50 at 10:30 in the U.S. for 5 % .",
             ),
+            ("The girls' and the boys' teams play.", "The girls ' and the boys ' teams play ."),
+            ("It says 'big dog' and \"stop!\" to us.", "It says ' big dog ' and \" stop ! \" to us ."),
+            ("We cannot, shouldn't've and aren't gonna.", "We can not , should n't 've and are n't gon na ."),
+            ("Rock 'n' roll in the '90s", "Rock 'n' roll in the '90s"),
             ("The boys' t-shirts are red.", "The boys ' t-shirts are red ."),
             ("A 'big' café, 北京.", "A ' big ' café , 北京 ."),
             ("See (https://example.org/a?b=1).", "See ( https://example.org/a?b=1 ) ."),
@@ -211,6 +244,15 @@ mod tests {
         let clean = words(Spacing::Natural, "A \"café\" isn't red, no...");
         assert_eq!(words(Spacing::Natural, " A\u{a0}“cafe\u{301}”\tisn’t  red,no…\u{200b} "), clean);
         assert_eq!(words(Spacing::Tokenized, "A `` café '' is n't red , no ..."), clean);
+    }
+
+    #[test]
+    fn marks_with_no_space_around_them_are_split() {
+        assert_eq!(
+            words(Spacing::Natural, "dog--a waits...then walks.A ``hi''").join(" "),
+            "dog -- a waits ... then walks . A \" hi \""
+        );
+        assert_eq!(Spacing::Natural.join(&["in", "the", "U.S.", "."]), "In the U.S.");
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use super::device::{self, ContextOptions, Device};
 use super::engine::Engine;
+use super::options::check_unknown;
 use super::{Latents, MAX_INPUT_WORDS, Model, Options, Sentence, Token};
 use crate::backend::cpu::Cpu;
 use crate::backend::noise::{NoiseKey, Stream};
@@ -66,15 +67,15 @@ impl Options {
 pub(super) struct Rules<'a> {
     options: &'a Options,
     banned: Vec<u32>,
-    /// Banned words outside the vocabulary, in lower case.
-    banned_unknown: Vec<String>,
+    /// In lower case, for the unknown words.
+    banned_spellings: Vec<String>,
 }
 
 impl Rules<'_> {
     /// The unknown words that may be put back.
     fn usable<'a>(&self, unknown: &'a [String]) -> impl Iterator<Item = &'a String> {
         unknown.iter().filter(|word| {
-            !Vocabulary::is_reserved(word) && !self.banned_unknown.contains(&word.to_lowercase())
+            !Vocabulary::is_reserved(word) && !self.banned_spellings.contains(&word.to_lowercase())
         })
     }
 }
@@ -128,7 +129,7 @@ impl Context {
                 "the sentence has {count} words, and the limit is {MAX_INPUT_WORDS}"
             )));
         }
-        Ok((numbers, unknown))
+        check_unknown(&unknown).map(|()| (numbers, unknown))
     }
 
     pub(super) fn read<'a>(
@@ -169,7 +170,7 @@ impl Context {
     pub(super) fn rules<'a>(&self, options: &'a Options) -> Result<Rules<'a>> {
         options.check()?;
         let vocabulary = &self.model.0.vocabulary;
-        let mut rules = Rules { options, banned: Vec::new(), banned_unknown: Vec::new() };
+        let mut rules = Rules { options, banned: Vec::new(), banned_spellings: Vec::new() };
         for entry in &options.banned {
             let (mut words, mut natural) = (Vec::new(), 0);
             Spacing::Tokenized.split(entry, |word| words.push(word.to_lowercase()));
@@ -179,10 +180,8 @@ impl Context {
                 words.len() == 1 && (natural == 1 || number.is_some()),
                 "a ban names one word, and {entry:?} is {natural} to the model"
             );
-            match number {
-                Some(number) => rules.banned.push(number),
-                None => rules.banned_unknown.append(&mut words),
-            }
+            rules.banned.extend(number);
+            rules.banned_spellings.append(&mut words);
         }
         rules.banned.sort_unstable();
         rules.banned.dedup();

@@ -14,6 +14,7 @@ pub const MAX_OUTPUT_WORDS: usize = 1024;
 pub const MAX_BEAM: usize = 64;
 /// The most paraphrases of one sentence, and the most points on one path.
 pub const MAX_VARIANTS: usize = 10_000;
+const MAX_WORD_BYTES: usize = 2048;
 /// Latents are a few units in size; far past that, a decoder's states would overflow fp16.
 const MAX_LATENT: f32 = 100.0;
 
@@ -26,7 +27,8 @@ pub struct Options {
     pub max_words: usize,
     /// Words that never appear, in any case.
     pub banned: Vec<String>,
-    /// Forbids any run of this many words from appearing twice in a sentence.
+    /// Forbids any run of this many words from appearing twice in a sentence. Words outside the
+    /// vocabulary count as one and the same.
     pub no_repeat_ngram: Option<usize>,
     /// Whether to fill [`Sentence::tokens`]. That needs every word's logit, so it is slower.
     pub log_probs: bool,
@@ -140,9 +142,22 @@ impl Latents {
                 )));
             }
         }
-        match self.unknown.iter().find(|word| word.is_empty() || word.contains(char::is_whitespace)) {
-            Some(word) => Err(Error::Input(format!("`unknown` holds {word:?}, which is not one word"))),
-            None => Ok(()),
+        check_unknown(&self.unknown)
+    }
+}
+
+/// Checks words that will be copied into sentences.
+pub(super) fn check_unknown(words: &[String]) -> Result<()> {
+    for word in words {
+        if word.len() > MAX_WORD_BYTES {
+            return Err(Error::Input(format!(
+                "a word has {} bytes, and the limit is {MAX_WORD_BYTES}",
+                word.len()
+            )));
+        }
+        if word.is_empty() || word.contains(char::is_whitespace) {
+            return Err(Error::Input(format!("`unknown` holds {word:?}, which is not one word")));
         }
     }
+    Ok(())
 }

@@ -39,6 +39,7 @@ fn a_bad_line_fails_alone_and_keeps_its_place() {
         (b"caf\xe9".to_vec(), "not UTF-8"),
         (b"one\rtwo".to_vec(), "carriage return"),
         ("dog ".repeat(513).into_bytes(), "513 words"),
+        (vec![b'x'; 2049], "2049 bytes"),
         (vec![b'x'; 3 << 20], "longer than the limit"),
     ] {
         let ran =

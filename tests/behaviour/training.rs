@@ -46,11 +46,15 @@ fn reconstruct(job: &Job, text: &str) -> syngraft::Sentence {
 #[test]
 fn every_preset_learns_its_sentences() {
     let changes = "loss = { kl_meaning = 0.02, kl_syntax = 0.02, adversary_meaning_sentence = 0.05 }
-        train = { epochs = 250, learning_rate = 0.01, validate_every = 250, init_log_variance = -4 }";
+        train = { epochs = 250, learning_rate = 0.01, validate_every = 250, init_log_variance = -4 }
+        noise = { word_dropout = 0.1, gru_dropout = 0.05 }";
     for preset in Recipe::PRESETS {
         let (_folder, job) = job(preset, changes);
         losses(&job, None);
-        assert_eq!(reconstruct(&job, "a cat in paris").text, "A cat in Paris", "{preset}");
+        let texts = ["A dog runs.", "Two birds sing.", "A cat in Paris", "Is the mat red?", "Dogs run fast!"];
+        let learned =
+            texts.iter().filter(|&&text| reconstruct(&job, &text.to_lowercase()).text == text).count();
+        assert!(learned >= 4, "{preset} learned {learned}");
         assert!(!job.checkpoint().exists());
     }
 }
@@ -93,6 +97,7 @@ fn an_older_model_stays_until_the_run_finishes() {
     std::fs::write(&job.out, "older").unwrap();
     losses(&job, Some(12));
     assert_eq!(std::fs::read(&job.out).unwrap(), b"older");
+    std::fs::remove_file(folder.path().join("model.safetensors.partial")).unwrap();
     job.resume = true;
     losses(&job, None);
     Model::open(&job.out).unwrap();

@@ -150,9 +150,8 @@ impl Job {
             observe(Event::Started { sentences, skipped, vocab, step: state.position.step, steps })
                 .is_break();
 
-        let partial = self.beside(".partial");
-        let spares_older = partial.exists() || (state.position.best.is_none() && self.out.exists());
-        let model = if spares_older { &partial } else { &self.out };
+        state.position.spares_older |= !self.resume && self.out.exists();
+        let model = &if state.position.spares_older { self.beside(".partial") } else { self.out.clone() };
         let mut order = Vec::new();
         for taken in state.position.step..steps {
             if stop {
@@ -192,9 +191,7 @@ impl Job {
                 stop |= observe(Event::Validated { step, validation: &validation, best }).is_break();
             }
         }
-        if spares_older {
-            std::fs::rename(&partial, &self.out).map_err(Error::io(&partial))?;
-        }
+        std::fs::rename(model, &self.out).map_err(Error::io(model))?;
         std::fs::remove_file(&checkpoint).map_err(Error::io(&checkpoint))?;
         Ok(Outcome::Finished)
     }

@@ -34,6 +34,8 @@ pub struct Position {
     pub step: u64,
     /// The lowest validation loss so far, which is that of the saved model.
     pub best: Option<f64>,
+    /// Whether the run began beside an older model, which it replaces only at its end.
+    pub spares_older: bool,
 }
 
 pub struct State<B: Gradients> {

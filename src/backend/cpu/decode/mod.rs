@@ -21,8 +21,8 @@ use crate::backend::{Decoded, Decoder, END, Request, Search, Start};
 
 /// Rows that a thread steps at once: enough to hide reading the weights, and whole tiles of 4 and 6.
 const SLOTS: usize = 96;
-/// The most logits that a thread holds, when a search needs all of them.
-const MAX_LOGITS: usize = 1 << 20;
+/// The most logits that the threads hold between them, when a search needs every word's.
+const MAX_LOGITS: usize = 2 << 20;
 /// Words reserved for each sentence, so that most never allocate again.
 const USUAL_WORDS: usize = 32;
 
@@ -47,7 +47,13 @@ struct Logits<'a> {
 impl<'a> Logits<'a> {
     fn new(cpu: &Cpu, decoder: &Decoder<'a, Weight>, rows: usize) -> Self {
         let layer = Layer::new(cpu, &decoder.output);
-        Self { layer, values: cpu.pool.scratch(rows.min((MAX_LOGITS / layer.outputs).max(6)), layer.outputs) }
+        Self {
+            layer,
+            values: cpu.pool.scratch(
+                rows.min((MAX_LOGITS / cpu.workers.threads() / layer.outputs).max(6)),
+                layer.outputs,
+            ),
+        }
     }
 
     /// Calls `visit` with the number and the logits of each row of `states`.
