@@ -27,12 +27,12 @@ fn the_readme_command_gives_three_sentences_about_the_rider() {
 
 #[test]
 fn ordinary_text_comes_back_as_ordinary_text() {
-    let text = "A man's dog is running.\n";
+    let text = "A man is holding a woman's hand.\n";
     assert_eq!(output(&["reconstruct"], text), text);
-    assert_eq!(output(&["reconstruct"], "a  MAN’S dog is running ."), text);
+    assert_eq!(output(&["reconstruct"], "a  MAN is holding a woman’s hand ."), text);
     assert_eq!(
-        output(&["reconstruct", "--tokenized"], "a man 's dog is running ."),
-        "A man 's dog is running .\n"
+        output(&["reconstruct", "--tokenized"], "a man is holding a woman 's hand ."),
+        "A man is holding a woman 's hand .\n"
     );
 }
 

@@ -7,9 +7,9 @@ use half::slice::HalfFloatSliceExt;
 
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::gru::cell;
-use crate::backend::cpu::isa::{Isa, dispatch};
+use crate::backend::cpu::isa::{Isa, Kernels, dispatch};
 use crate::backend::cpu::matrix::Matrix;
-use crate::backend::cpu::vector::add_scaled;
+use crate::backend::cpu::vector::for_lanes;
 use crate::backend::cpu::weight::{Layer, Weight, WordProduct};
 use crate::backend::{Decoder, END, Start};
 
@@ -113,7 +113,7 @@ impl<'a> Stepper<'a> {
         self.inputs.clear();
         self.inputs.extend(inputs);
         let rows = self.inputs.len();
-        self.word_gates();
+        dispatch!(self.isa, simd => self.word_gates(simd));
         let mut below: Option<&Matrix> = None;
         for level in &mut self.levels {
             if let Some(below) = below {
@@ -129,12 +129,13 @@ impl<'a> Stepper<'a> {
     }
 
     /// Fills `gates` with the lowest layer's input product.
-    fn word_gates(&mut self) {
-        let embed = self.embedded.columns();
+    #[inline(always)]
+    fn word_gates<S: Kernels>(&mut self, simd: S) {
+        let (embed, start) = (self.embedded.columns(), self.start);
         self.missing.clear();
         for (row, input) in self.inputs.iter().enumerate() {
             if let Some(product) = self.remembered.get(input.word).and_then(OnceLock::get) {
-                self.gates.row_mut(row).copy_from_slice(product);
+                condition(simd, self.gates.row_mut(row), product, start, input.sentence);
             } else {
                 self.embedding[input.word * embed..][..embed]
                     .convert_to_f32_slice(self.embedded.row_mut(self.missing.len()));
@@ -143,15 +144,25 @@ impl<'a> Stepper<'a> {
         }
         self.levels[0].input.apply(&self.embedded, self.products.top_mut(self.missing.len()));
         for (product, &row) in self.products.chunks(self.gates.columns()).zip(&self.missing) {
-            self.gates.row_mut(row).copy_from_slice(product);
-            if let Some(memory) = self.remembered.get(self.inputs[row].word) {
+            let Input { sentence, word } = self.inputs[row];
+            condition(simd, self.gates.row_mut(row), product, start, sentence);
+            if let Some(memory) = self.remembered.get(word) {
                 memory.get_or_init(|| product.into());
             }
         }
-        if let Some(conditioning) = &self.start.conditioning {
-            dispatch!(self.isa, simd => for (row, input) in self.inputs.iter().enumerate() {
-                add_scaled(simd, self.gates.row_mut(row), conditioning.row(input.sentence), 1.0);
-            });
-        }
     }
+}
+
+/// A word's product, plus its sentence's conditioning if there is any.
+#[inline(always)]
+fn condition<S: Kernels>(
+    simd: S,
+    gates: &mut [f32],
+    product: &[f32],
+    start: &Start<Matrix>,
+    sentence: usize,
+) {
+    let Some(conditioning) = &start.conditioning else { return gates.copy_from_slice(product) };
+    let (product, conditioning) = (&product[..gates.len()], &conditioning.row(sentence)[..gates.len()]);
+    for_lanes!(simd, gates.len(), |at| at.store(gates, at.load(product) + at.load(conditioning)));
 }

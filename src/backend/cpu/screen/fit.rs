@@ -6,9 +6,9 @@ use nalgebra::{DMatrix, DVector};
 use super::{DEPTH_STEP, PROFILES};
 
 /// What looking at a word that passes the screen costs, in terms of the screen for one word.
-const RESCORE_COST: f64 = 5000.0;
+const RESCORE_COST: f64 = 3000.0;
 /// Sampling must look at words this many nats under the best, so depths are fitted to that.
-const SAMPLING_REACH: f64 = 1.2;
+const SAMPLING_REACH: f64 = 2.2;
 /// The share of the mean variance added to every direction, which keeps `T` well conditioned.
 const RIDGE: f64 = 0.01;
 

@@ -44,7 +44,7 @@ const OPENING_BANDS: usize = 3;
 /// Sets of tables for the other bands, from the deepest to the shallowest.
 const PROFILES: usize = 3;
 /// Depths are multiples of this.
-const DEPTH_STEP: usize = 16;
+const DEPTH_STEP: usize = 8;
 /// The most that either half of `q` and of `p` may measure. Their product must fit in an `i16`.
 const WORD_NORM: f32 = 150.0;
 const STATE_NORM: f32 = 218.0;
