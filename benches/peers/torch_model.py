@@ -53,10 +53,10 @@ def run_gru(gru: nn.GRU, packed: PackedSequence, start: Tensor | None, fed: Tens
     inputs = functional.linear(x, input_weight[:, : x.shape[1]], input_bias)
     constant = None if fed is None else functional.linear(fed[order], input_weight[:, x.shape[1] :])
     state, steps = inputs.new_zeros(sizes[0], hidden) if start is None else start[0, order], []
-    for gates in inputs.split(sizes):
+    for gates in torch.split(inputs, sizes):
         gates, state = gates if constant is None else gates + constant[: len(gates)], state[: len(gates)]
         (x_gates, x_new), (h_gates, h_new) = (
-            each.split(2 * hidden, 1) for each in (gates, functional.linear(state, weight, bias))
+            torch.split(each, 2 * hidden, 1) for each in (gates, functional.linear(state, weight, bias))
         )
         reset, update = (x_gates + h_gates).sigmoid().chunk(2, 1)
         state = torch.addcmul(x_new, reset, h_new).tanh().lerp(state, update)
