@@ -45,9 +45,21 @@ fn reconstruct(job: &Job, text: &str) -> syngraft::Sentence {
 
 #[test]
 fn every_preset_learns_its_sentences() {
-    let changes = "loss = { kl_meaning = 0.02, kl_syntax = 0.02, adversary_meaning_sentence = 0.05 }
-        train = { epochs = 250, learning_rate = 0.01, validate_every = 250, init_log_variance = -4 }
-        noise = { word_dropout = 0.1, gru_dropout = 0.05 }";
+    let changes = "
+        noise = { word_dropout = 0.1, gru_dropout = 0.05 }
+        [train]
+        epochs = 400
+        learning_rate = 0.01
+        schedule = 'one-cycle'
+        validate_every = 400
+        init_log_variance = -4
+        [loss]
+        kl_meaning = 0.02
+        kl_syntax = 0.02
+        adversary_words = 0.01
+        adversary_tree = 0.01
+        adversary_meaning_sentence = 0.01
+        adversary_syntax_sentence = 0.01";
     for preset in Recipe::PRESETS {
         let (_folder, job) = job(preset, changes);
         losses(&job, None);
