@@ -46,6 +46,9 @@ pub enum Error {
     /// The device is missing, or failed.
     #[error("{0}")]
     Device(String),
+    /// A [`Watcher`](crate::Watcher) stopped the work.
+    #[error("cancelled")]
+    Cancelled,
     /// Training met a loss or a gradient that is not finite.
     #[error(
         "step {step}: the loss or its gradient is not finite; the last checkpoint is intact. Lower `train.learning_rate`"

@@ -19,12 +19,15 @@
 mod backend;
 mod error;
 mod layers;
+mod progress;
+pub mod scfg;
 mod store;
 pub mod text;
 mod vae;
 
 pub use crate::backend::Search;
 pub use crate::error::{Error, Result};
+pub use crate::progress::{Progress, UNWATCHED, Watcher};
 pub use crate::store::FormatError;
 pub use crate::vae::*;
 

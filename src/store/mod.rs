@@ -1,10 +1,14 @@
 //! Safetensors files: mapped, validated, viewed in place, and replaced by rename.
 
+mod draft;
 mod read;
+mod stream;
 mod write;
 
+pub use self::draft::{Draft, check_writable, replace_file};
 pub use self::read::{Bytes, Element, Tensor, TensorFile};
-pub use self::write::{TensorWriter, check_writable, replace_file};
+pub use self::stream::TensorStream;
+pub use self::write::TensorWriter;
 
 /// A file's data starts on a cache line.
 const ALIGNMENT: usize = 64;
@@ -44,6 +48,8 @@ pub enum FormatError {
     NotFinite(String),
     #[error("the screening tables do not belong to the output layer: the file was damaged or edited")]
     Screen,
+    #[error("the file's parts contradict each other: it was damaged or edited")]
+    Damaged,
 }
 
 impl FormatError {

@@ -79,6 +79,10 @@ impl Element for u64 {
     const DTYPE: Dtype = Dtype::U64;
 }
 
+impl Element for u8 {
+    const DTYPE: Dtype = Dtype::U8;
+}
+
 impl Element for u32 {
     const DTYPE: Dtype = Dtype::U32;
 }
@@ -177,6 +181,12 @@ impl TensorFile {
     pub fn json<T: serde::de::DeserializeOwned>(&self, key: &'static str) -> Result<T, FormatError> {
         serde_json::from_str(self.text(key)?)
             .map_err(|error| FormatError::Metadata { key, problem: error.to_string() })
+    }
+
+    /// The tensor `name`, of one column and any length.
+    pub fn column<T: Element>(&self, name: &str) -> Result<Tensor<T>, FormatError> {
+        let rows = self.header.info(name).and_then(|info| info.shape.first());
+        self.tensor(name, [rows.copied().unwrap_or(0), 1])
     }
 
     /// The tensor `name`, which must have this type and shape and hold only finite values.

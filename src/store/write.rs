@@ -1,14 +1,10 @@
-//! Writing files so that a failed run leaves the old one whole.
+//! Writing a safetensors file in memory.
 
 use std::collections::HashMap;
-use std::io::Write;
-use std::path::Path;
 
 use safetensors::tensor::TensorView;
-use tempfile::NamedTempFile;
 
 use super::{ALIGNMENT, Element, FORMAT_KEY, Format, Tensor, VERSION_KEY};
-use crate::error::{Error, Result};
 
 /// Collects the contents of a safetensors file.
 pub struct TensorWriter<'a> {
@@ -52,31 +48,4 @@ impl<'a> TensorWriter<'a> {
         bytes[..8].copy_from_slice(&(data_start as u64 - 8).to_le_bytes());
         bytes
     }
-}
-
-/// A scratch file in the folder of `path`, so that renaming it stays on one file system.
-fn scratch_beside(path: &Path) -> std::io::Result<NamedTempFile> {
-    if path.is_dir() {
-        return Err(std::io::ErrorKind::IsADirectory.into());
-    }
-    let folder = std::path::absolute(path)?.with_file_name("");
-    // Opened as any other file is, so that the umask decides who may read the result.
-    tempfile::Builder::new().prefix(".syngraft-").make_in(folder, |name| std::fs::File::create_new(name))
-}
-
-/// Fails now if [`replace_file`] would fail later for want of a folder or of permission.
-pub fn check_writable(path: &Path) -> Result<()> {
-    scratch_beside(path).map(drop).map_err(Error::io(path))
-}
-
-/// Replaces `path` in one step. Readers that have the old file mapped keep seeing it.
-pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        let mut scratch = scratch_beside(path)?;
-        scratch.write_all(bytes)?;
-        scratch.as_file().sync_all()?;
-        scratch.persist(path)?;
-        Ok(())
-    };
-    write().map_err(Error::io(path))
 }

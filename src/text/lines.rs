@@ -64,6 +64,16 @@ impl Lines {
         self.read().map_err(Error::io(&self.name))
     }
 
+    /// The next line of a file in which one bad line spoils the whole.
+    pub(crate) fn next_text(&mut self) -> Result<Option<String>> {
+        self.next_line()?.transpose().map_err(|problem| self.error(problem))
+    }
+
+    /// An error at the last line read.
+    pub(crate) fn error(&self, problem: impl ToString) -> Error {
+        Error::Syntax { path: self.name.clone(), line: self.number, problem: problem.to_string() }
+    }
+
     fn read(&mut self) -> io::Result<Option<Result<String, LineError>>> {
         let mut bytes = Vec::new();
         if self.reader.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {

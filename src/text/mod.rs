@@ -1,10 +1,12 @@
 //! Lines, words, vocabularies and trees. Inside the engine a word is its plain text.
 
+mod interner;
 mod lines;
 mod tokens;
 mod tree;
 mod vocabulary;
 
+pub(crate) use self::interner::Interner;
 pub use self::lines::{LineError, Lines, MAX_LINE_BYTES};
 pub use self::tokens::Spacing;
 pub(crate) use self::tree::{Tree, read_trees};

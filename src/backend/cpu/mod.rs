@@ -27,10 +27,8 @@ use self::workers::MOVE_COST;
 pub use self::workers::Workers;
 use super::noise::NoiseKey;
 use super::{Affine, Backend, Decoded, Decoder, Groups, Gru, Request, Start};
-use crate::error::{Result, require};
+use crate::error::Result;
 use crate::store::Tensor;
-
-const MAX_THREADS: usize = 1024;
 
 /// An instruction set, threads and scratch memory.
 pub struct Cpu {
@@ -42,13 +40,11 @@ pub struct Cpu {
 impl Cpu {
     /// With `threads` 0, uses every core. No thread starts until there is work for it.
     pub fn new(threads: usize) -> Result<Self> {
-        require!(threads <= MAX_THREADS, "at most {MAX_THREADS} threads are supported, not {threads}");
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        Ok(Self::with_isa(Isa::choose()?, if threads == 0 { cores() } else { threads }))
+        Ok(Self::with_isa(Isa::choose()?, Workers::new(threads)?))
     }
 
-    fn with_isa(isa: Isa, threads: usize) -> Self {
-        Self { isa, workers: Workers::new(threads), pool: Pool::default() }
+    fn with_isa(isa: Isa, workers: Workers) -> Self {
+        Self { isa, workers, pool: Pool::default() }
     }
 
     pub fn isa_name(&self) -> &'static str {

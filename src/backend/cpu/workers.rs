@@ -5,6 +5,9 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::error::{Result, require};
+
+const MAX_THREADS: usize = 1024;
 /// The least work, in multiply-adds, that repays handing it to another thread.
 const GRAIN: usize = 1 << 20;
 /// What moving one float through memory costs, in multiply-adds.
@@ -18,8 +21,11 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn new(threads: usize) -> Self {
-        Self { threads, pool: OnceLock::new() }
+    /// With `threads` 0, uses every core.
+    pub fn new(threads: usize) -> Result<Self> {
+        require!(threads <= MAX_THREADS, "at most {MAX_THREADS} threads are supported, not {threads}");
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        Ok(Self { threads: if threads == 0 { cores() } else { threads }, pool: OnceLock::new() })
     }
 
     pub fn threads(&self) -> usize {

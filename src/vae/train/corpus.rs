@@ -2,34 +2,15 @@
 
 use std::path::PathBuf;
 
-use hashbrown::HashMap;
-
 use super::Recipe;
 use crate::backend::{END, Groups, UNKNOWN};
 use crate::error::{Error, Result};
-use crate::text::{Lines, Tree, Vocabulary, WordCounts, read_trees};
+use crate::text::{Interner, Lines, Tree, Vocabulary, WordCounts, read_trees};
 
+/// Holds the numbers of [`END`] and [`UNKNOWN`]. No word or label has a space.
+const TAKEN: [&str; 2] = [" end", " unknown"];
 /// Penn tags that start like these mark content words.
 const CONTENT_TAGS: [&str; 5] = ["NN", "VB", "JJ", "RB", "CD"];
-
-/// Numbers strings in the order in which they are first met, after [`END`] and [`UNKNOWN`].
-struct Interner {
-    numbers: HashMap<String, u32>,
-    strings: Vec<String>,
-}
-
-impl Interner {
-    fn new() -> Self {
-        Self { numbers: HashMap::new(), strings: vec![String::new(); UNKNOWN as usize + 1] }
-    }
-
-    fn number(&mut self, string: &str) -> u32 {
-        *self.numbers.entry_ref(string).or_insert_with(|| {
-            self.strings.push(string.to_owned());
-            self.strings.len() as u32 - 1
-        })
-    }
-}
 
 /// One group for each sentence, in each field.
 #[derive(Default)]
@@ -98,22 +79,22 @@ pub struct Corpus {
 
 impl Corpus {
     pub fn read(train: &[PathBuf], dev: &PathBuf, recipe: &Recipe) -> Result<Self> {
-        let (mut spellings, mut labels) = (Interner::new(), Interner::new());
+        let (mut spellings, mut labels) = (Interner::new(&TAKEN), Interner::new(&TAKEN));
         let mut train = Sentences::read(train, recipe, &mut spellings, &mut labels)?;
         let mut dev = Sentences::read(std::slice::from_ref(dev), recipe, &mut spellings, &mut labels)?;
 
         let mut counts = WordCounts::default();
         for words in train.words.iter() {
-            counts.add_sentence(words.iter().map(|&word| spellings.strings[word as usize].as_str()));
+            counts.add_sentence(words.iter().map(|&word| spellings.strings()[word as usize].as_str()));
         }
         let vocabulary = counts.vocabulary(recipe.model.vocab);
         let numbers: Vec<u32> =
-            spellings.strings.iter().map(|word| vocabulary.number(word).unwrap_or(UNKNOWN)).collect();
+            spellings.strings().iter().map(|word| vocabulary.number(word).unwrap_or(UNKNOWN)).collect();
         train.renumber(&numbers);
         dev.renumber(&numbers);
 
         let is_content: Vec<bool> = labels
-            .strings
+            .strings()
             .iter()
             .map(|tag| CONTENT_TAGS.iter().any(|start| tag.starts_with(start)))
             .collect();

@@ -11,7 +11,7 @@ use crate::backend::noise::{NoiseKey, Stream};
 use crate::store::Tensor;
 
 fn every_cpu() -> impl Iterator<Item = Cpu> {
-    Isa::supported().into_iter().map(|isa| Cpu::with_isa(isa, 3))
+    Isa::supported().into_iter().map(|isa| Cpu::with_isa(isa, super::Workers::new(3).unwrap()))
 }
 
 fn random(seed: u64, len: usize, limit: f32) -> Vec<f32> {

@@ -1,0 +1,11 @@
+//! Translation with synchronous context-free grammars.
+#![allow(dead_code)]
+
+mod derivation;
+mod grammar;
+mod lexicon;
+mod moses;
+mod source;
+
+pub use self::derivation::{Derivation, Part, Step};
+pub use self::source::{Labelled, Source};

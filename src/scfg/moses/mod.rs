@@ -1,0 +1,3 @@
+//! Moses's file formats.
+
+pub mod escapes;
