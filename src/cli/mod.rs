@@ -5,6 +5,7 @@ mod generate;
 mod info;
 mod output;
 mod progress;
+mod source;
 mod train;
 
 use std::io::{ErrorKind, Write};

@@ -8,4 +8,4 @@ mod moses;
 mod source;
 
 pub use self::derivation::{Derivation, Part, Step};
-pub use self::source::{Labelled, Source};
+pub use self::source::{InputFormat, Labelled, Labelling, Labels, Patterns, Source};

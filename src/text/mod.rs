@@ -1,5 +1,6 @@
 //! Lines, words, vocabularies and trees. Inside the engine a word is its plain text.
 
+pub(crate) mod brackets;
 mod interner;
 mod lines;
 mod tokens;

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use unicode_normalization::UnicodeNormalization;
 
+use super::brackets;
+
 const CLITICS: [&str; 7] = ["n't", "'s", "'re", "'m", "'ll", "'ve", "'d"];
 const ABBREVIATIONS: [&str; 14] =
     ["mr.", "mrs.", "ms.", "dr.", "prof.", "st.", "mt.", "jr.", "sr.", "vs.", "etc.", "inc.", "co.", "corp."];
@@ -27,18 +29,8 @@ pub enum Spacing {
 
 /// A word of a treebank, as plain text.
 fn unescape(word: &str) -> Cow<'_, str> {
-    let escapes = [
-        ("-LRB-", "("),
-        ("-RRB-", ")"),
-        ("-LSB-", "["),
-        ("-RSB-", "]"),
-        ("-LCB-", "{"),
-        ("-RCB-", "}"),
-        ("``", "\""),
-        ("''", "\""),
-        ("`", "'"),
-    ];
-    match escapes.iter().find(|(escape, _)| word.eq_ignore_ascii_case(escape)) {
+    let quotes = [("``", "\""), ("''", "\""), ("`", "'")];
+    match brackets::ESCAPES.iter().chain(&quotes).find(|(escape, _)| word.eq_ignore_ascii_case(escape)) {
         Some((_, plain)) => Cow::Borrowed(plain),
         None if word.contains('\\') => Cow::Owned(word.replace("\\/", "/").replace("\\*", "*")),
         None => Cow::Borrowed(word),

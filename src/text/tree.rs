@@ -1,9 +1,8 @@
 //! Constituency trees in Penn Treebank brackets.
 
+use super::brackets::{self, Brackets, Event};
 use super::{Lines, Spacing};
 use crate::error::{Error, Result};
-
-const TRACE: &str = "-NONE-";
 
 #[derive(Debug)]
 enum Item {
@@ -36,87 +35,51 @@ impl Tree {
     }
 }
 
-/// `NP-SBJ-1` and `NP=2` are `NP`, but `-LRB-` is whole.
 fn bare(label: &str) -> String {
-    let bare = if label.starts_with('-') { label } else { label.split(['-', '=']).next().unwrap_or(label) };
-    bare.to_uppercase()
+    brackets::category(label).to_uppercase()
 }
 
-/// A bracket that has not closed yet.
-#[derive(Default)]
-struct Bracket {
-    label: Option<String>,
-    word: Option<String>,
-    has_children: bool,
+/// The label of a phrase, or `None` for a root wrapper.
+fn phrase(label: Option<String>) -> Option<String> {
+    label.filter(|label| !brackets::is_root(label)).map(|label| bare(&label))
 }
 
-impl Bracket {
-    fn is_wrapper(&self) -> bool {
-        matches!(self.label.as_deref(), None | Some("ROOT" | "TOP"))
-    }
-}
-
-/// Builds trees from brackets and atoms, without recursion, so that depth is no danger.
+/// Builds trees, leaving out what treebanks add to them.
 #[derive(Default)]
 struct Builder {
-    open: Vec<Bracket>,
+    brackets: Brackets,
     tree: Tree,
     first_line: usize,
 }
 
 impl Builder {
-    fn open(&mut self, line: usize) -> Result<(), String> {
-        let nested = self.open.len() > 1;
-        match self.open.last_mut() {
-            None => self.first_line = line,
-            Some(Bracket { word: Some(word), .. }) => {
-                return Err(format!("the word `{word}` has no tag of its own"));
-            }
-            Some(parent) if parent.is_wrapper() && nested => return Err(self.unclosed()),
-            Some(parent) => {
-                if !std::mem::replace(&mut parent.has_children, true) && !parent.is_wrapper() {
-                    self.tree.items.extend(parent.label.clone().map(Item::Open));
+    fn add(&mut self, event: Event) -> Result<(), String> {
+        let items = &mut self.tree.items;
+        match event {
+            Event::Enter(label) => match phrase(label) {
+                Some(label) => items.push(Item::Open(label)),
+                // The wrapper's first child is open too.
+                None if self.brackets.depth() > 2 => return Err(self.unclosed()),
+                None => {}
+            },
+            Event::Leaf { tag, .. } if brackets::is_trace(&tag) => {}
+            // Stanford's tokeniser joins some words with a no-break space, and leaves invisible ones.
+            Event::Leaf { tag, word } => Spacing::Tokenized.split(&word, |word| {
+                items.push(Item::Leaf { tag: bare(&tag), word: word.to_owned() });
+            }),
+            Event::Empty(label) => {
+                // Parsers write `(())` for a sentence that they gave up on.
+                if let Some(label) = phrase(label) {
+                    return Err(brackets::wordless(Some(&label)));
                 }
             }
-        }
-        self.open.push(Bracket::default());
-        Ok(())
-    }
-
-    fn atom(&mut self, atom: &str) -> Result<(), String> {
-        match self.open.last_mut() {
-            None => {
-                return Err(format!(
-                    "expected a bracketed tree, such as `(S (NP (NN Rain)) ...)`, but found `{atom}`"
-                ));
-            }
-            Some(Bracket { label: label @ None, has_children: false, .. }) => *label = Some(bare(atom)),
-            Some(Bracket { word: word @ None, has_children: false, .. }) => *word = Some(atom.to_owned()),
-            Some(_) => return Err(format!("the word `{atom}` has no tag of its own")),
+            Event::Leave(label) => match phrase(label) {
+                // A phrase of traces goes with them.
+                Some(_) if matches!(items.last(), Some(Item::Open(_))) => drop(items.pop()),
+                label => items.extend(label.map(Item::Close)),
+            },
         }
         Ok(())
-    }
-
-    /// Returns the tree if this bracket ends it.
-    fn close(&mut self) -> Result<Option<Tree>, String> {
-        let bracket = self.open.pop().ok_or("there is a `)` with no `(` to match it")?;
-        let items = &mut self.tree.items;
-        match bracket {
-            Bracket { label: Some(tag), word: Some(_), .. } if tag == TRACE => {}
-            // Stanford's tokeniser joins some words with a no-break space, and leaves invisible ones.
-            Bracket { label: Some(tag), word: Some(word), .. } => Spacing::Tokenized.split(&word, |word| {
-                items.push(Item::Leaf { tag: tag.clone(), word: word.to_owned() });
-            }),
-            // Parsers write `(())` for a sentence that they gave up on.
-            _ if bracket.is_wrapper() => {}
-            Bracket { label, has_children: false, .. } => {
-                return Err(format!("`({})` holds no word", label.unwrap_or_default()));
-            }
-            // A phrase of traces goes with them.
-            _ if matches!(items.last(), Some(Item::Open(_))) => drop(items.pop()),
-            Bracket { label, .. } => items.extend(label.map(Item::Close)),
-        }
-        Ok(self.open.is_empty().then(|| std::mem::take(&mut self.tree)))
     }
 
     fn unclosed(&self) -> String {
@@ -124,15 +87,13 @@ impl Builder {
     }
 
     fn line(&mut self, text: &str, number: usize, visit: &mut impl FnMut(Tree)) -> Result<(), String> {
-        for piece in text.split_inclusive(['(', ')']) {
-            piece
-                .trim_end_matches(['(', ')'])
-                .split_ascii_whitespace()
-                .try_for_each(|atom| self.atom(atom))?;
-            if piece.ends_with('(') {
-                self.open(number)?;
-            } else if piece.ends_with(')') {
-                self.close()?.into_iter().for_each(&mut *visit);
+        for token in brackets::tokens(text) {
+            if self.brackets.depth() == 0 {
+                self.first_line = number;
+            }
+            self.brackets.read(token)?.map_or(Ok(()), |event| self.add(event))?;
+            if self.brackets.depth() == 0 {
+                visit(std::mem::take(&mut self.tree));
             }
         }
         Ok(())
@@ -148,7 +109,7 @@ pub fn read_trees(mut lines: Lines, mut visit: impl FnMut(Tree)) -> Result<()> {
         let line = line.map_err(|problem| error(lines.number(), problem.to_string()))?;
         builder.line(&line, lines.number(), &mut visit).map_err(|problem| error(lines.number(), problem))?;
     }
-    if builder.open.is_empty() { Ok(()) } else { Err(error(builder.first_line, builder.unclosed())) }
+    if builder.brackets.depth() == 0 { Ok(()) } else { Err(error(builder.first_line, builder.unclosed())) }
 }
 
 #[cfg(test)]
