@@ -111,7 +111,7 @@ pub const ESCAPES: [(&str, &str); 6] =
 
 /// `NP-SBJ-1` and `NP=2` are `NP`, but `-LRB-` is whole.
 pub fn category(label: &str) -> &str {
-    if label.starts_with(['-', '=']) { label } else { label.split(['-', '=']).next().unwrap_or(label) }
+    if label.starts_with('-') { label } else { label.split(['-', '=']).next().unwrap_or(label) }
 }
 
 pub fn is_trace(tag: &str) -> bool {

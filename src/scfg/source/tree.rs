@@ -1,7 +1,7 @@
 //! One bracketed tree on a line.
 
 use super::Source;
-use crate::text::brackets::{self, Brackets, Event, category};
+use crate::text::brackets::{self, Brackets, Event};
 
 pub fn read(line: &str, source: &mut Source) -> Result<(), String> {
     let (mut reader, mut starts, mut begun) = (Brackets::default(), Vec::new(), false);
@@ -28,6 +28,11 @@ pub fn read(line: &str, source: &mut Source) -> Result<(), String> {
         return Err("the tree lacks a closing bracket; put each tree on one line".into());
     }
     Ok(())
+}
+
+/// A label such as `=` has no category, and is kept whole.
+fn category(label: &str) -> &str {
+    Some(brackets::category(label)).filter(|category| !category.is_empty()).unwrap_or(label)
 }
 
 fn with_brackets(word: String) -> String {
