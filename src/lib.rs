@@ -19,6 +19,7 @@
 mod backend;
 mod error;
 mod layers;
+pub mod metrics;
 mod progress;
 pub mod scfg;
 mod store;

@@ -15,6 +15,8 @@ pub enum Stream {
     Shuffle = 4,
     Corruption = 5,
     Dropout = 6,
+    Resampling = 7,
+    Tuning = 8,
 }
 
 /// Names a stream of random blocks. Its layout is shared with the CUDA kernels.
@@ -115,6 +117,12 @@ impl Draws {
 
     pub fn below(&mut self, limit: usize) -> usize {
         ((u64::from(self.bits()) * limit as u64) >> 32) as usize
+    }
+
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        for last in (1..items.len()).rev() {
+            items.swap(last, self.below(last + 1));
+        }
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use syngraft::text::Spacing;
+use syngraft::text::{Lines, Spacing};
 use syngraft::{Context, ContextOptions, DEFAULT_DIVERSITY, Device, Model, Options, Result, Search, Space};
 
 /// Generates text with control over syntax
@@ -14,6 +14,9 @@ use syngraft::{Context, ContextOptions, DEFAULT_DIVERSITY, Device, Model, Option
 pub enum Command {
     #[command(flatten)]
     Generate(Task),
+    /// Score output against references
+    #[command(subcommand)]
+    Eval(super::eval::Metric),
     /// Describe the model and the devices
     Info(Shared),
     /// Train a model on bracketed trees
@@ -120,6 +123,17 @@ pub struct Input {
     pub file: Option<PathBuf>,
 }
 
+/// A file, or standard input for `-` or none.
+pub fn open_lines(file: Option<&Path>) -> Result<Lines> {
+    let file = file.filter(|&path| path != "-");
+    file.map_or_else(|| Ok(Lines::new(std::io::stdin(), "stdin".as_ref())), Lines::open)
+}
+
+pub fn seed_or_drawn(seed: Option<u64>) -> u64 {
+    // 53 bits survive any JSON reader.
+    seed.unwrap_or_else(|| RandomState::new().hash_one(0) >> 11)
+}
+
 #[derive(Args)]
 #[command(next_help_heading = "Shared options")]
 pub struct Shared {
@@ -174,8 +188,7 @@ impl Shared {
         Options {
             log_probs: self.format == Format::Jsonl,
             spacing: if self.tokenized { Spacing::Tokenized } else { Spacing::Natural },
-            // 53 bits survive any JSON reader.
-            seed: self.seed.unwrap_or_else(|| RandomState::new().hash_one(0) >> 11),
+            seed: seed_or_drawn(self.seed),
             first_index: self.first_index,
             ..Options::default()
         }

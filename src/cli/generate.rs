@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use syngraft::text::Lines;
 use syngraft::{Context, Error, Latents, Options, Result};
 
-use super::args::{Decoding, Input, Shared, Task};
+use super::args::{Decoding, Input, Shared, Task, open_lines};
 use super::output::{Answer, Output};
 
 /// For guessing a job's size from a file's.
@@ -94,7 +94,7 @@ struct Stream {
 impl Stream {
     fn new(input: &Input, shared: &Shared, options: Options, lines_per_item: usize) -> Result<Self> {
         let file = input.file.as_deref().filter(|&path| path != "-");
-        let lines = file.map_or_else(|| Ok(Lines::new(std::io::stdin(), "stdin".as_ref())), Lines::open)?;
+        let lines = open_lines(file)?;
         // A pipe has no size, so it stays on the CPU.
         let bytes = file.unwrap_or(Path::new("/dev/stdin")).metadata().map_or(0, |metadata| metadata.len());
         let context = shared

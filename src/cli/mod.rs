@@ -1,6 +1,7 @@
 //! The command line: arguments, streams and progress around the library's tasks.
 
 mod args;
+mod eval;
 mod generate;
 mod info;
 mod output;
@@ -21,6 +22,7 @@ const USAGE_ERROR: u8 = 2;
 pub fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Generate(task) => generate::run(task),
+        Command::Eval(metric) => eval::run(metric),
         Command::Info(shared) => info::run(&shared),
         Command::Train(args) => train::run(args),
     };

@@ -69,6 +69,19 @@ impl Lines {
         self.next_line()?.transpose().map_err(|problem| self.error(problem))
     }
 
+    /// The next line of each of several files that must be equally long, or `None` at their end.
+    pub fn next_of_each(files: &mut [Self]) -> Result<Option<Vec<String>>> {
+        let row = files.iter_mut().map(Self::next_text).collect::<Result<Vec<_>>>()?;
+        match (row.iter().position(Option::is_some), row.iter().position(Option::is_none)) {
+            (None, _) => Ok(None),
+            (_, None) => Ok(row.into_iter().collect()),
+            (Some(longer), Some(shorter)) => {
+                let (name, count) = (files[shorter].name.display(), files[shorter].number);
+                Err(files[longer].error(format!("the files differ in length: {name} ends at line {count}")))
+            }
+        }
+    }
+
     /// An error at the last line read.
     pub(crate) fn error(&self, problem: impl ToString) -> Error {
         Error::Syntax { path: self.name.clone(), line: self.number, problem: problem.to_string() }

@@ -1,5 +1,6 @@
 //! What users see, through the command line and the library.
 
+mod evaluation;
 mod generation;
 mod model_files;
 mod run;

@@ -38,11 +38,8 @@ pub struct Batch {
 
 /// The order of the sentences in one epoch.
 pub fn shuffled(sentences: usize, seed: u64, epoch: u64) -> Vec<usize> {
-    let mut draws = NoiseKey::new(seed, Stream::Shuffle, epoch, 0).draws();
     let mut order: Vec<usize> = (0..sentences).collect();
-    for last in (1..sentences).rev() {
-        order.swap(last, draws.below(last + 1));
-    }
+    NoiseKey::new(seed, Stream::Shuffle, epoch, 0).draws().shuffle(&mut order);
     order
 }
 
