@@ -6,6 +6,8 @@ mod grammar;
 mod lexicon;
 mod moses;
 mod source;
+mod svg;
+mod tune;
 
 pub use self::derivation::{Derivation, Part, Step};
 pub use self::source::{InputFormat, Labelled, Labelling, Labels, Patterns, Source};
