@@ -21,6 +21,8 @@ pub enum Command {
     Info(Shared),
     /// Train a model on bracketed trees
     Train(super::train::Args),
+    /// Extract and score translation rules from a word-aligned corpus
+    Extract(Box<super::extract::Args>),
 }
 
 #[derive(Subcommand)]

@@ -2,6 +2,7 @@
 
 mod args;
 mod eval;
+mod extract;
 mod generate;
 mod info;
 mod output;
@@ -23,12 +24,14 @@ pub fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Generate(task) => generate::run(task),
         Command::Eval(metric) => eval::run(metric),
+        Command::Extract(args) => extract::run(*args),
         Command::Info(shared) => info::run(&shared),
         Command::Train(args) => train::run(args),
     };
     match result {
         Ok(status) => status,
         Err(Error::Io { source, .. }) if source.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(Error::Cancelled) => ExitCode::from(progress::INTERRUPTED),
         Err(error) => {
             let _ = writeln!(std::io::stderr(), "error: {error}");
             if matches!(error, Error::Options(_)) { ExitCode::from(USAGE_ERROR) } else { ExitCode::FAILURE }

@@ -9,14 +9,10 @@ use std::time::Instant;
 
 use clap::builder::PossibleValuesParser;
 use indicatif::ProgressBar;
-use signal_hook::consts::{SIGINT, SIGTERM};
 use syngraft::train::{Event, Job, Losses, Outcome, Recipe};
 use syngraft::{Result, Space};
 
 use super::progress;
-
-/// The shell's status for a command ended by Ctrl-C.
-const INTERRUPTED: u8 = 130;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -166,16 +162,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let outcome = job.run(|event| {
         // Until now there was nothing to save, so Ctrl-C simply ended the process.
         if matches!(event, Event::Started { .. }) {
-            for signal in [SIGINT, SIGTERM] {
-                signal_hook::flag::register(signal, Arc::clone(&stop)).expect("these signals can be caught");
-            }
+            progress::catch_signals(&stop);
         }
         log.record(&event);
         if stop.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
     if outcome == Outcome::Interrupted {
         progress::say(&log.bar, &format!("saved {}; add --resume to go on", job.checkpoint().display()));
-        return Ok(ExitCode::from(INTERRUPTED));
+        return Ok(ExitCode::from(progress::INTERRUPTED));
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -2,11 +2,15 @@
 
 mod draft;
 mod read;
+mod scratch;
+mod sort;
 mod stream;
 mod write;
 
 pub use self::draft::{Draft, check_writable, replace_file};
 pub use self::read::{Bytes, Element, Tensor, TensorFile};
+pub use self::scratch::{BLOCK_BYTES, Block, Scratch};
+pub use self::sort::{Batch, Sorter};
 pub use self::stream::TensorStream;
 pub use self::write::TensorWriter;
 

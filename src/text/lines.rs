@@ -24,6 +24,10 @@ pub enum LineError {
     CarriageReturn,
 }
 
+pub(crate) fn is_gzipped(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+}
+
 /// The lines of a file or of standard input, without their ends or a byte-order mark.
 pub struct Lines {
     reader: BufReader<Box<dyn Read>>,
@@ -35,8 +39,7 @@ impl Lines {
     /// Opens a file, through gzip if its name ends in `.gz`.
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).map_err(Error::io(path))?;
-        let gzipped = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
-        Ok(if gzipped { Self::new(MultiGzDecoder::new(file), path) } else { Self::new(file, path) })
+        Ok(if is_gzipped(path) { Self::new(MultiGzDecoder::new(file), path) } else { Self::new(file, path) })
     }
 
     /// Reads from anywhere; `name` stands in error messages.

@@ -8,6 +8,7 @@ mod tree;
 mod vocabulary;
 
 pub(crate) use self::interner::Interner;
+pub(crate) use self::lines::is_gzipped;
 pub use self::lines::{LineError, Lines, MAX_LINE_BYTES};
 pub use self::tokens::Spacing;
 pub(crate) use self::tree::{Tree, read_trees};
