@@ -17,6 +17,7 @@
 //! ```
 
 mod backend;
+mod chart;
 mod error;
 mod layers;
 pub mod metrics;

@@ -1,15 +1,28 @@
 //! Translation with synchronous context-free grammars.
 #![allow(dead_code)]
 
+mod config;
 mod derivation;
 mod extract;
+mod folder;
 mod grammar;
 mod lexicon;
+mod lm;
+mod model;
 mod moses;
+mod options;
+mod search;
 mod source;
 mod svg;
 mod tune;
+mod translator;
+mod weights;
 
+pub use self::config::Config;
+pub use self::model::Model;
+pub use self::options::{Options, Pruning};
+pub use self::translator::{Translation, Translator};
+pub use self::weights::Weights;
 pub use self::derivation::{Derivation, Part, Step};
 pub use self::extract::{
     Extracted, Extraction, Heads, RuleSettings, Scoring, Sharing, SpanLabels, Touching, XSpans,

@@ -1,3 +1,5 @@
 //! Moses's file formats.
 
 pub mod escapes;
+mod n_best;
+pub mod table;

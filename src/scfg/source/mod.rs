@@ -52,17 +52,28 @@ impl Source {
             InputFormat::Xml => xml::read(line, &mut source)?,
             InputFormat::Tags => tags::read(line, &mut source)?,
         }
-        let (len, limit) = (source.words.len(), Self::MAX_WORDS);
-        if len > limit {
-            return Err(format!("the sentence has {len} words, and the limit is {limit}; split it"));
-        }
-        source.sort_labels();
+        source.check()?;
+source.sort_labels();
         let matches = labelling.patterns.as_ref().map(|patterns| patterns.labels(&source));
         source.keep(labelling.labels);
         source.labels.extend(matches.into_iter().flatten());
         source.sort_labels();
         source.drop_redundant_labels();
         Ok(source)
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        let (len, limit) = (self.words.len(), Self::MAX_WORDS);
+        if len > limit {
+            return Err(format!("the sentence has {len} words, and the limit is {limit}; split it"));
+        }
+        if let Some(word) = self.words.iter().find(|word| word.split_ascii_whitespace().next() != Some(word)) {
+            return Err(format!("the word {word:?} is empty or holds a space"));
+        }
+        match self.labels.iter().find(|span| span.start >= span.end || span.end > len) {
+            Some(Labelled { start, end, label }) => Err(format!("{label} is on words {start}..{end} of {len}")),
+            None => Ok(()),
+        }
     }
 
     fn add_words(&mut self, text: &str) {

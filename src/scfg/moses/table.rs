@@ -1,0 +1,179 @@
+//! Reading Moses's text tables of rules.
+
+use std::io::{Seek, Write};
+use std::path::Path;
+
+use super::escapes::{read_token, unescape};
+use crate::error::{Error, Result};
+use crate::progress::{Watcher, report};
+use crate::scfg::grammar::{
+    ANY_LABEL, GrammarWriter, MARKERS, MAX_FEATURES, MAX_LABELS, MAX_SYMBOLS, Piece, Symbol, Words,
+};
+use crate::text::{Interner, Lines};
+
+/// The least that Moses lets the logarithm of a score be.
+const LOG_FLOOR: f32 = -100.0;
+const LAYOUT: &str = "expected `source ||| target ||| scores ||| alignment`";
+const REPORT_EVERY: usize = 1 << 14;
+
+/// The source and target labels of `[NP][X]`. Any other token is a word.
+fn gap_labels(token: &str) -> Option<(&str, &str)> {
+    let labels = token.strip_prefix('[')?.strip_suffix(']')?.split_once("][")?;
+    (!labels.0.is_empty() && !labels.1.is_empty()).then_some(labels)
+}
+
+/// A side's right-hand tokens, and its left-hand label.
+fn side<'a>(field: &'a str, name: &str) -> Result<(Vec<&'a str>, &'a str), String> {
+    let mut tokens: Vec<_> = field.split_ascii_whitespace().collect();
+    let last = tokens.pop().filter(|last| gap_labels(last).is_none());
+    let label = last.and_then(|last| last.strip_prefix('[')?.strip_suffix(']')).filter(|label| !label.is_empty());
+    let label = label.ok_or_else(|| {
+        format!(
+            "the {name} side does not end with a label such as [X]; phrase-based and Hiero-format tables are not \
+             supported, so extract a hierarchical one"
+        )
+    })?;
+    if tokens.len() > MAX_SYMBOLS {
+        return Err(format!("the {name} side is longer than the limit of {MAX_SYMBOLS} symbols"));
+    }
+    Ok((tokens, label))
+}
+
+struct Parser {
+    source_words: Interner,
+    target_words: Interner,
+    labels: Interner,
+    source: Vec<Symbol>,
+    target: Vec<Piece>,
+    scores: Vec<f32>,
+}
+
+impl Parser {
+    fn label(&mut self, label: &str) -> Result<u32, String> {
+        let number = self.labels.number(&unescape(label));
+        if (number as usize) < MAX_LABELS { Ok(number) } else { Err(format!("there are over {MAX_LABELS} labels")) }
+    }
+
+    fn rule(&mut self, line: &str, features: usize) -> Result<(), String> {
+        let mut fields = line.split("|||");
+        let (Some(source), Some(target), Some(scores)) = (fields.next(), fields.next(), fields.next()) else {
+            return Err(LAYOUT.into());
+        };
+        let ((source, source_head), (target, target_head)) = (side(source, "source")?, side(target, "target")?);
+        if source.is_empty() {
+            return Err("the source side is empty".into());
+        }
+        self.source.clear();
+        for token in &source {
+            let symbol = match gap_labels(token) {
+                Some((source, target)) => Symbol::gap(self.label(source)?, self.label(target)?),
+                None => Symbol::word(self.source_words.number(&read_token(token))),
+            };
+            self.source.push(symbol);
+        }
+        let head = Symbol::head(self.label(source_head)?, self.label(target_head)?);
+        self.source.push(head);
+        self.link(&source, &target, fields.next().unwrap_or(""))?;
+        self.read_scores(scores, features)
+    }
+
+    /// Makes the target side, whose gaps only the alignment ties to the source's.
+    fn link(&mut self, source: &[&str], target: &[&str], alignment: &str) -> Result<(), String> {
+        const UNLINKED: Piece = Piece::gap(MAX_SYMBOLS);
+        self.target.clear();
+        self.target.extend(target.iter().map(|token| match gap_labels(token) {
+            Some(_) => UNLINKED,
+            None => Piece::word(self.target_words.number(token)),
+        }));
+        let gaps_before = |end: usize| self.source[..end].iter().filter(|symbol| symbol.as_word().is_none()).count();
+        for point in alignment.split_ascii_whitespace() {
+            let ends = point.split_once('-').and_then(|(from, to)| Some((from.parse().ok()?, to.parse().ok()?)));
+            let (from, to): (usize, usize) = ends
+                .filter(|&(from, to)| from < source.len() && to < target.len())
+                .ok_or_else(|| format!("the link `{point}` does not join a source and a target symbol"))?;
+            match (gap_labels(source[from]), gap_labels(target[to])) {
+                (None, None) => {}
+                (Some((_, label)), Some((_, same))) if label == same => {
+                    let gap = Piece::gap(gaps_before(from));
+                    if self.target[to] != gap && (self.target[to] != UNLINKED || self.target.contains(&gap)) {
+                        return Err(format!("the link `{point}` is the second of a non-terminal"));
+                    }
+                    self.target[to] = gap;
+                }
+                _ => return Err(format!("the link `{point}` joins `{}` to `{}`", source[from], target[to])),
+            }
+        }
+        let linked = (0..gaps_before(source.len())).all(|gap| self.target.contains(&Piece::gap(gap)));
+        if linked && !self.target.contains(&UNLINKED) { Ok(()) } else { Err("a non-terminal has no link".into()) }
+    }
+
+    fn read_scores(&mut self, field: &str, features: usize) -> Result<(), String> {
+        self.scores.clear();
+        for text in field.split_ascii_whitespace() {
+            let score = text.parse::<f64>().ok().filter(|score| (0.0..f64::INFINITY).contains(score));
+            let score = score.ok_or_else(|| format!("expected a probability, but found `{text}`"))?;
+            self.scores.push((score.ln() as f32).max(LOG_FLOOR));
+        }
+        let found = self.scores.len();
+        if found == features { Ok(()) } else { Err(format!("expected {features} scores, but found {found}")) }
+    }
+}
+
+/// The number of scores in a table's first rule.
+pub fn count_scores(mut lines: Lines) -> Result<usize> {
+    while let Some(line) = lines.next_text()? {
+        if !line.trim_ascii().is_empty() {
+            let count = line.split("|||").nth(2).map_or(0, |scores| scores.split_ascii_whitespace().count());
+            let problem = || lines.error(format!("{LAYOUT}, with 1 to {MAX_FEATURES} scores"));
+            return Some(count).filter(|count| (1..=MAX_FEATURES).contains(count)).ok_or_else(problem);
+        }
+    }
+    Err(lines.error("the table has no rules"))
+}
+
+/// Writes the grammar of a text table to `out`, whose name in errors is `out_name`.
+pub fn compile_table<W: Write + Seek>(
+    mut lines: Lines,
+    features: usize,
+    out: W,
+    out_name: &Path,
+    watcher: Watcher,
+) -> Result<W> {
+    let mut parser = Parser {
+        source_words: Interner::new(&MARKERS),
+        target_words: Interner::new(&[]),
+        labels: Interner::new(&[ANY_LABEL]),
+        source: Vec::new(),
+        target: Vec::new(),
+        scores: Vec::new(),
+    };
+    let (mut cells, mut rules) = (Vec::<u32>::new(), Vec::new());
+    while let Some(line) = lines.next_text()? {
+        if line.trim_ascii().is_empty() {
+            continue;
+        }
+        parser.rule(&line, features).map_err(|problem| lines.error(problem))?;
+        rules.push((cells.len(), parser.source.len() as u8, parser.target.len() as u8));
+        cells.extend(bytemuck::cast_slice::<_, u32>(&parser.source));
+        cells.extend(bytemuck::cast_slice::<_, u32>(&parser.target));
+        cells.extend(bytemuck::cast_slice::<_, u32>(&parser.scores));
+        if lines.number().is_multiple_of(REPORT_EVERY) {
+            report(watcher, "rules", lines.number() as u64, None)?;
+        }
+    }
+    rules.sort_by_key(|&(start, source, _)| &cells[start..start + usize::from(source)]);
+    let write = || {
+        let mut writer = GrammarWriter::new(out, features)?;
+        for (start, source, target) in rules {
+            let (source, rest) = cells[start..].split_at(source.into());
+            let (target, rest) = rest.split_at(target.into());
+            writer.add(bytemuck::cast_slice(source), bytemuck::cast_slice(target), bytemuck::cast_slice(&rest[..features]))?;
+        }
+        writer.finish(&Words {
+            source: parser.source_words.strings(),
+            target: parser.target_words.strings(),
+            labels: parser.labels.strings(),
+        })
+    };
+    write().map_err(Error::io(out_name))
+}

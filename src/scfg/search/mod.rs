@@ -1,0 +1,169 @@
+//! The search for one sentence's translations.
+//!
+//! 1. [`chart`] builds the forest of all rules that fit.
+//! 2. [`ranking`] scores each group of rules, and inside-outside finds the edges that are worth trying.
+//! 3. [`cube`] brings in the language model, a width at a time.
+//! 4. [`readout`] lists the best derivations.
+//!
+//! No step's result depends on which thread took which part.
+
+mod chart;
+mod cube;
+mod hypotheses;
+mod limits;
+mod matching;
+mod ranking;
+mod readout;
+mod team;
+
+use std::sync::Arc;
+
+use self::chart::{Chart, Group};
+use self::cube::{Context, Cube};
+use self::hypotheses::{Found, Hypotheses};
+use self::limits::Limits;
+use self::ranking::{RankCache, Ranked, Ranker, Scale};
+use self::readout::Readout;
+pub use self::team::Team;
+use super::lm::{Joiner, Junctions};
+use super::moses::escapes::unescape;
+use super::options::MAX_POPS;
+use super::{Model, Options, Source, Translation};
+use crate::error::{Error, Result};
+use crate::store::FormatError;
+
+/// The most ways to make hypotheses that are kept for one sentence.
+const MAX_WAYS: usize = 100_000_000;
+/// Groups are ranked this many at a time.
+const RANKING_SHARE: usize = 32;
+
+/// The memory of one thread.
+#[derive(Default)]
+pub struct Scratch {
+    junctions: Junctions,
+    ranker: Ranker,
+    cube: Cube,
+}
+
+/// The memory of one sentence.
+#[derive(Default)]
+pub struct Workspace {
+    chart: Chart,
+    inside: Vec<f32>,
+    slack: Vec<f32>,
+    hypotheses: Hypotheses,
+    found: Vec<Found>,
+}
+
+/// A model with its weights and limits.
+pub struct Search {
+    model: Model,
+    pub options: Options,
+    scale: Scale,
+    limits: Limits,
+    cache: RankCache,
+}
+
+impl Search {
+    pub fn new(model: &Model, options: &Options) -> Self {
+        let scale = Scale::new(&model.0, &options.weights.values);
+        let limits = Limits::new(&options.pruning, scale.language_model);
+        Self { model: model.clone(), options: options.clone(), scale, limits, cache: RankCache::default() }
+    }
+
+    pub fn run(&self, source: &Source, space: &mut Workspace, team: &mut Team<Scratch>) -> Result<Vec<Translation>> {
+        space.chart.parse(&self.model.0, source, team)?;
+        let ranked = self.rank(source, &space.chart, team)?;
+        let Chart { forest, edge_groups, .. } = &mut space.chart;
+        let bonus = self.scale.language_model * limits::knob(3);
+        let hopes: Vec<f32> = ranked.iter().map(|group| group.rules[0].score + bonus * group.runs as f32).collect();
+        forest.weights.iter_mut().zip(edge_groups).for_each(|(weight, &mut group)| *weight = hopes[group as usize]);
+        forest.inside(&mut space.inside);
+
+        let mut attempt = |limits: &Limits| -> Result<_> {
+            self.fill(limits, &ranked, space, team)?;
+            let mut joiner = self.joiner(&mut team.members[0].junctions);
+            let readout = Readout { search: self, source, chart: &space.chart, hypotheses: &space.hypotheses };
+            Ok(readout.translations(&mut joiner))
+        };
+        let translations = match (attempt(&self.limits)?, self.limits.without_margin()) {
+            // The margin is for finding the best. It must not leave a list short.
+            (few, Some(wider)) if few.len() < self.options.n_best => attempt(&wider)?,
+            (enough, _) => enough,
+        };
+        match &self.model.0.lm {
+            Some((_, path)) if team.members.iter().any(|member| member.junctions.damaged) => {
+                Err(FormatError::named(path.display())(FormatError::Damaged))
+            }
+            _ => Ok(translations),
+        }
+    }
+
+    fn joiner<'a>(&'a self, junctions: &'a mut Junctions) -> Joiner<'a> {
+        Joiner::new(self.model.0.language_model(), junctions)
+    }
+
+    /// What the unknown word at a position of the chart becomes.
+    fn copy<'a>(&self, source: &'a Source, position: u32) -> Option<&'a str> {
+        let word = &source.words[position as usize - 1];
+        (!self.options.drop_unknown || unescape(word).contains(|c: char| c.is_ascii_digit())).then_some(word)
+    }
+
+    /// The ranked rules of each of the chart's groups.
+    fn rank(&self, source: &Source, chart: &Chart, team: &mut Team<Scratch>) -> Result<Vec<Arc<Ranked>>> {
+        let model = &*self.model.0;
+        let mut ranked = self.cache.get(chart.groups.iter().map(|&(group, _)| group));
+        let mut missing: Vec<_> = ranked.iter_mut().enumerate().filter(|(_, ranked)| ranked.is_none()).collect();
+        team.share(missing.chunks_mut(RANKING_SHARE), |scratch, missing| {
+            let mut joiner = self.joiner(&mut scratch.junctions);
+            for (number, slot) in missing {
+                let ranked = match chart.groups[*number].0 {
+                    Group::Rules { table, place } => {
+                        let (table, gaps) = (&model.tables[usize::from(table)], chart.labels_of(*number).len() - 1);
+                        scratch.ranker.rank(model, table, place, gaps, &self.scale, &mut joiner)
+                    }
+                    Group::Unknown { position } => {
+                        let word = self.copy(source, position).map(|word| model.lm_word(&unescape(word)));
+                        Some(Ranked::unknown(word, &self.scale, &mut joiner))
+                    }
+                    Group::Goal => Some(Ranked::goal()),
+                };
+                **slot = ranked.map(Arc::new);
+            }
+        });
+        let new = missing.into_iter().filter_map(|(number, slot)| Some((chart.groups[number].0, slot.clone()?)));
+        self.cache.insert(new.filter(|(group, _)| matches!(group, Group::Rules { .. })));
+        let checked = ranked.into_iter().zip(&chart.groups).map(|(ranked, &(group, _))| match (ranked, group) {
+            (Some(ranked), _) => Ok(ranked),
+            (None, Group::Rules { table, .. }) => Err(model.tables[usize::from(table)].damaged()),
+            (None, _) => unreachable!("only a table's rules can fail to be ranked"),
+        });
+        checked.collect()
+    }
+
+    /// Finds each node's hypotheses, those of one width in parallel.
+    fn fill(&self, limits: &Limits, ranked: &[Arc<Ranked>], space: &mut Workspace, team: &mut Team<Scratch>) -> Result<()> {
+        let Workspace { chart, inside, slack, hypotheses, found } = space;
+        chart.forest.slack(inside, limits.margin, slack);
+        hypotheses.clear();
+        for layer in chart.layers.iter().cloned() {
+            found.resize_with(found.len().max(layer.len()), Found::default);
+            let found = &mut found[..layer.len()];
+            found.iter_mut().for_each(Found::clear);
+            let (lm_weight, all_ways) = (self.scale.language_model, self.options.n_best > 1);
+            let context = Context { chart, ranked, inside, slack, below: hypotheses, limits, lm_weight, all_ways };
+            let promising: Vec<_> = layer.zip(&mut *found).filter(|&(node, _)| slack[node].is_finite()).collect();
+            team.share(promising.into_iter(), |scratch, (node, found)| {
+                scratch.cube.search(&context, node, &mut self.joiner(&mut scratch.junctions), found);
+            });
+            found.iter().for_each(|found| hypotheses.append(found));
+            let incomplete = self.options.pruning.exhaustive && found.iter().any(|found| found.cut_short);
+            if incomplete || hypotheses.origins.len() > MAX_WAYS {
+                return Err(Error::Input(format!(
+                    "the search is past the limit of {MAX_POPS} hypotheses a span or {MAX_WAYS} in all; prune it more"
+                )));
+            }
+        }
+        Ok(())
+    }
+}

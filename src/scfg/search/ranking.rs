@@ -1,0 +1,178 @@
+//! A group's best rules under the current weights, made ready for the search and kept for later sentences.
+
+use std::sync::{Arc, RwLock};
+
+use hashbrown::HashMap;
+
+use super::chart::Group;
+use crate::chart::Queued;
+use crate::scfg::config::{Kind, UNLIMITED};
+use crate::scfg::grammar::{Piece, PieceKind, Rule};
+use crate::scfg::lm::{Fragment, Joiner};
+use crate::scfg::model::{Parts, Table};
+
+/// The value of the unknown-word feature for each such word.
+pub const UNKNOWN_PENALTY: f32 = -100.0;
+/// The cache starts again when it holds about this much.
+const CACHE_BYTES: usize = 128 << 20;
+
+/// The weights, by their part in the search. A feature that the model lacks weighs 0.
+#[derive(Default)]
+pub struct Scale {
+    pub language_model: f32,
+    unknown: f32,
+    word: f32,
+    rule: f32,
+    all: Vec<f32>,
+}
+
+impl Scale {
+    pub fn new(model: &Parts, weights: &[f32]) -> Self {
+        let mut scale = Self { all: weights.to_vec(), ..Self::default() };
+        for (feature, place) in model.layout() {
+            match feature.kind {
+                Kind::LanguageModel(_) => scale.language_model = weights[place],
+                Kind::UnknownWords => scale.unknown = weights[place],
+                Kind::Words => scale.word = weights[place],
+                Kind::Rules => scale.rule = weights[place],
+                Kind::Table(_) => {}
+            }
+        }
+        scale
+    }
+}
+
+/// A gap, and the words that follow it.
+#[derive(Clone, Copy)]
+pub struct Stretch {
+    pub gap: u32,
+    pub words: Fragment,
+}
+
+#[derive(Clone, Copy)]
+pub struct RankedRule {
+    /// Weighted, with each run of words scored by the language model on its own.
+    pub score: f32,
+    /// In the table's trie.
+    pub place: u32,
+    /// The words before the first gap.
+    pub opening: Fragment,
+}
+
+/// Rules with the same number of gaps, best first.
+pub struct Ranked {
+    pub rules: Box<[RankedRule]>,
+    /// For each rule, one for each gap, in target order.
+    stretches: Box<[Stretch]>,
+    /// The runs of words in the best rule.
+    pub runs: u32,
+}
+
+impl Ranked {
+    pub fn stretches(&self, rule: usize, gaps: usize) -> &[Stretch] {
+        &self.stretches[rule * gaps..][..gaps]
+    }
+
+    fn single(score: f32, opening: Fragment, stretches: &[Stretch]) -> Self {
+        let runs = u32::from(opening != Fragment::EMPTY);
+        Self { rules: [RankedRule { score, place: 0, opening }].into(), stretches: stretches.into(), runs }
+    }
+
+    pub fn goal() -> Self {
+        Self::single(0.0, Fragment::EMPTY, &[Stretch { gap: 0, words: Fragment::EMPTY }])
+    }
+
+    /// The rule that writes `word`, by the language model's number, or that writes nothing.
+    pub fn unknown(word: Option<u32>, scale: &Scale, joiner: &mut Joiner) -> Self {
+        let mut opening = Fragment::EMPTY;
+        let copy = word.map_or(0.0, |word| scale.language_model * joiner.append_word(&mut opening, word) - scale.word);
+        Self::single(scale.unknown * UNKNOWN_PENALTY + scale.rule + copy, opening, &[])
+    }
+
+    fn bytes(&self) -> usize {
+        const OVERHEAD: usize = 128;
+        OVERHEAD + size_of_val(&*self.rules) + size_of_val(&*self.stretches)
+    }
+}
+
+/// Scratch memory for ranking.
+#[derive(Default)]
+pub struct Ranker {
+    order: Vec<Queued>,
+    rules: Vec<RankedRule>,
+    stretches: Vec<Stretch>,
+}
+
+impl Ranker {
+    /// Applies the table's limit as Moses's in-memory table does. `None` if the table is damaged.
+    pub fn rank(
+        &mut self,
+        model: &Parts,
+        table: &Table,
+        place: u32,
+        gaps: usize,
+        scale: &Scale,
+        joiner: &mut Joiner,
+    ) -> Option<Ranked> {
+        let Self { order, rules, stretches } = self;
+        order.clear();
+        rules.clear();
+        stretches.clear();
+        let weights = &scale.all[table.first_value..];
+        table.grammar.trie().group(place, |Rule { place, scores, target }| {
+            let (first, mut opening, mut estimate) = (stretches.len(), Fragment::EMPTY, 0.0);
+            for piece in target.iter().copied().map(Piece::kind) {
+                match piece {
+                    PieceKind::Word(word) => {
+                        let text = stretches[first..].last_mut().map_or(&mut opening, |last| &mut last.words);
+                        estimate += joiner.append_word(text, model.lm_word_of(table, word)?);
+                    }
+                    PieceKind::Gap(gap) if gap < gaps => stretches.push(Stretch { gap: gap as u32, words: Fragment::EMPTY }),
+                    PieceKind::Gap(_) => return None,
+                }
+            }
+            let words = target.len().checked_sub(gaps)? as f32;
+            let own_scores: f32 = scores.iter().zip(weights).map(|(score, weight)| score * weight).sum();
+            let score = own_scores + scale.rule - scale.word * words + scale.language_model * estimate;
+            order.push(Queued::new(score, rules.len()));
+            rules.push(RankedRule { score, place, opening });
+            (score.is_finite() && stretches.len() == first + gaps).then_some(())
+        })?;
+        let limit = table.settings.limit;
+        if limit != UNLIMITED && order.len() > limit {
+            order.select_nth_unstable_by(limit, |a, b| b.cmp(a));
+            order.truncate(limit);
+        }
+        order.sort_unstable_by(|a, b| b.cmp(a));
+        let stretches_of = |rule: &Queued| &stretches[rule.index() * gaps..][..gaps];
+        let best = order.first()?;
+        let runs = stretches_of(best).iter().map(|stretch| stretch.words).chain([rules[best.index()].opening]);
+        let mut kept = Vec::with_capacity(order.len() * gaps);
+        order.iter().for_each(|rule| kept.extend(stretches_of(rule)));
+        Some(Ranked {
+            runs: runs.filter(|&run| run != Fragment::EMPTY).count() as u32,
+            rules: order.iter().map(|rule| rules[rule.index()]).collect(),
+            stretches: kept.into(),
+        })
+    }
+}
+
+/// The ranked groups of one model and one set of weights, shared by the threads.
+#[derive(Default)]
+pub struct RankCache(RwLock<(HashMap<Group, Arc<Ranked>>, usize)>);
+
+impl RankCache {
+    pub fn get(&self, groups: impl Iterator<Item = Group>) -> Vec<Option<Arc<Ranked>>> {
+        let cache = self.0.read().expect("the cache's users do not panic");
+        groups.map(|group| cache.0.get(&group).cloned()).collect()
+    }
+
+    pub fn insert(&self, ranked: impl Iterator<Item = (Group, Arc<Ranked>)>) {
+        let (groups, bytes) = &mut *self.0.write().expect("the cache's users do not panic");
+        if *bytes > CACHE_BYTES {
+            groups.clear();
+            *bytes = 0;
+        }
+        groups.extend(ranked.inspect(|(_, ranked)| *bytes += ranked.bytes()));
+    }
+}
