@@ -85,7 +85,9 @@ impl<'a, K: Copy + Eq + Hash, F: FnMut(usize, &[K]) -> Option<K>> KBest<'a, K, F
         state.last = Some(choice);
         let mut keys = Vec::new();
         for (number, &tail) in self.forest.tails(choice.edge).iter().enumerate() {
-            keys.extend(self.find(tail, self.ranks[choice.ranks + number] as usize).and_then(|found| found.key));
+            keys.extend(
+                self.find(tail, self.ranks[choice.ranks + number] as usize).and_then(|found| found.key),
+            );
         }
         let key = (self.key)(choice.edge, &keys);
         if key.is_none_or(|key| state.keys.insert(key)) {
@@ -98,10 +100,11 @@ impl<'a, K: Copy + Eq + Hash, F: FnMut(usize, &[K]) -> Option<K>> KBest<'a, K, F
         let tails = self.forest.tails(edge);
         let own = ranks..ranks + tails.len();
         for moved in super::movable(&self.ranks[own.clone()]) {
-            let score = tails.iter().enumerate().try_fold(self.forest.weights[edge], |sum, (number, &tail)| {
-                let rank = self.ranks[ranks + number] as usize + usize::from(number == moved);
-                Some(sum + self.find(tail, rank)?.score)
-            });
+            let score =
+                tails.iter().enumerate().try_fold(self.forest.weights[edge], |sum, (number, &tail)| {
+                    let rank = self.ranks[ranks + number] as usize + usize::from(number == moved);
+                    Some(sum + self.find(tail, rank)?.score)
+                });
             if let Some(score) = score {
                 let ranks = self.ranks.len();
                 self.ranks.extend_from_within(own.clone());

@@ -23,6 +23,12 @@ pub enum Command {
     Train(super::train::Args),
     /// Extract and score translation rules from a word-aligned corpus
     Extract(Box<super::extract::Args>),
+    /// Translate each line with a synchronous grammar
+    Translate(super::translate::Args),
+    /// Fit a translation model's weights to reference translations
+    Tune(super::tune::Args),
+    /// Turn Moses's text files into a model that opens at once
+    Compile(super::compile::Args),
 }
 
 #[derive(Subcommand)]

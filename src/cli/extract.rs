@@ -52,9 +52,12 @@ pub struct Args {
     /// The defaults of a mixed grammar [default: slides]
     #[arg(long)]
     preset: Option<Preset>,
-    /// The folder to write to
+    /// The model folder to write
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    /// An ARPA model of the target language; `compile --model DIR --lm FILE` can add one later
+    #[arg(long, value_name = "FILE")]
+    lm: Option<PathBuf>,
     /// Also write a Moses text table, gzipped if FILE ends in .gz
     #[arg(long, value_name = "FILE")]
     moses_table: Option<PathBuf>,
@@ -179,6 +182,7 @@ impl Args {
         job.scoring.min_count = self.scores.min_count;
         job.scoring.best = self.scores.best;
         job.filters = self.filter;
+        job.language_model = self.lm;
         job.moses_table = self.moses_table;
         job.memory = self.memory.unwrap_or(job.memory);
         job.threads = self.threads.unwrap_or(job.threads);

@@ -1,4 +1,4 @@
-//! The generation commands: lines in, in batches of what has arrived, and lines out.
+//! The generation commands.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -7,6 +7,7 @@ use syngraft::text::Lines;
 use syngraft::{Context, Error, Latents, Options, Result};
 
 use super::args::{Decoding, Input, Shared, Task, open_lines};
+use super::batch::Batch;
 use super::output::{Answer, Output};
 
 /// For guessing a job's size from a file's.
@@ -115,23 +116,9 @@ impl Stream {
     ) -> Result<ExitCode> {
         // Bad options are reported before the first line is waited for.
         answer(&mut self.context, &[], &self.options)?;
-        let (mut items, mut problems) = (Vec::new(), Vec::new());
-        while let Some(line) = self.lines.next_line()? {
-            // A bad line keeps its place as an empty item, so that the others keep their indices.
-            let (item, problem) =
-                match line.map_err(|problem| Error::Input(problem.to_string())).and_then(&parse) {
-                    Ok(item) => (item, None),
-                    Err(problem) => (T::default(), Some(problem)),
-                };
-            items.push(item);
-            problems.push(problem);
-            if items.len() == self.batch || !self.lines.ready() {
-                let answers =
-                    answer(&mut self.context, &items, &self.options)?.into_iter().zip(problems.drain(..));
-                self.output
-                    .write(answers.map(|(answer, problem)| problem.map_or(answer, Err)), &mut self.options)?;
-                items.clear();
-            }
+        while let Some(batch) = Batch::read(&mut self.lines, self.batch, &parse)? {
+            let answers = answer(&mut self.context, &batch.items, &self.options)?;
+            self.output.write(batch.answered(answers), &mut self.options)?;
         }
         Ok(self.output.status())
     }

@@ -1,14 +1,19 @@
 //! The command line: arguments, streams and progress around the library's tasks.
 
 mod args;
+mod batch;
+mod compile;
 mod eval;
 mod extract;
 mod generate;
 mod info;
+mod moses;
 mod output;
 mod progress;
 mod source;
 mod train;
+mod translate;
+mod tune;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -21,12 +26,15 @@ use self::args::Command;
 const USAGE_ERROR: u8 = 2;
 
 pub fn main() -> ExitCode {
-    let result = match Command::parse() {
+    let result = match Command::parse_from(moses::respell(std::env::args_os())) {
         Command::Generate(task) => generate::run(task),
         Command::Eval(metric) => eval::run(metric),
         Command::Extract(args) => extract::run(*args),
         Command::Info(shared) => info::run(&shared),
         Command::Train(args) => train::run(args),
+        Command::Translate(args) => translate::run(args),
+        Command::Tune(args) => tune::run(args),
+        Command::Compile(args) => compile::run(args),
     };
     match result {
         Ok(status) => status,

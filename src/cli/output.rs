@@ -80,10 +80,30 @@ impl Output {
         options: &mut Options,
     ) -> Result<()> {
         for answer in answers {
-            self.written += 1;
-            self.item(answer.map(Into::into), options).map_err(stdout_error)?;
+            if let Some(answer) = self.next(answer)? {
+                self.item(answer.into(), options).map_err(stdout_error)?;
+            }
             options.first_index = options.first_index.wrapping_add(1);
         }
+        self.end_batch()
+    }
+
+    /// Moves on to the next item. One that failed gets its message and its empty lines here.
+    pub fn next<T>(&mut self, answer: Result<T>) -> Result<Option<T>> {
+        self.written += 1;
+        if let Err(error) = &answer {
+            self.failed = true;
+            self.say("error", &error.to_string());
+            (0..self.lines_per_item).try_for_each(|_| writeln!(self.stdout)).map_err(stdout_error)?;
+        }
+        Ok(answer.ok())
+    }
+
+    pub fn stdout(&mut self) -> &mut impl Write {
+        &mut self.stdout
+    }
+
+    pub fn end_batch(&mut self) -> Result<()> {
         self.bar.set_position(self.written);
         self.stdout.flush().map_err(stdout_error)
     }
@@ -96,22 +116,17 @@ impl Output {
         progress::say(&self.bar, &format!("{kind}: {}{}: {message}", self.label, self.written));
     }
 
-    fn item(&mut self, answer: Result<Answer>, options: &Options) -> io::Result<()> {
+    fn item(&mut self, answer: Answer, options: &Options) -> io::Result<()> {
         match answer {
-            Ok(Answer::Sentences(sentences)) => sentences
+            Answer::Sentences(sentences) => sentences
                 .iter()
                 .enumerate()
                 .try_for_each(|(variant, sentence)| self.sentence(sentence, variant, options)),
-            Ok(Answer::Latents(latents)) => {
+            Answer::Latents(latents) => {
                 if !latents.is_empty() {
                     serde_json::to_writer(&mut self.stdout, &latents)?;
                 }
                 writeln!(self.stdout)
-            }
-            Err(error) => {
-                self.failed = true;
-                self.say("error", &error.to_string());
-                (0..self.lines_per_item).try_for_each(|_| writeln!(self.stdout))
             }
         }
     }

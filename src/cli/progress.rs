@@ -44,6 +44,15 @@ pub fn catch_signals(stop: &Arc<AtomicBool>) {
 pub fn watch<R>(work: impl FnOnce(Watcher) -> R) -> R {
     let stop = Arc::new(AtomicBool::new(false));
     catch_signals(&stop);
+    show(|bars| {
+        work(&|progress: Progress| {
+            if stop.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { bars(progress) }
+        })
+    })
+}
+
+/// Runs `work`, which has nothing to clean up, with a watcher that shows a bar for each stage.
+pub fn show<R>(work: impl FnOnce(Watcher) -> R) -> R {
     let shown = Mutex::new((String::new(), ProgressBar::hidden()));
     work(&|progress: Progress| {
         // If another thread is drawing, this report can be missed.
@@ -54,6 +63,6 @@ pub fn watch<R>(work: impl FnOnce(Watcher) -> R) -> R {
             }
             shown.1.set_position(progress.done);
         }
-        if stop.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        ControlFlow::Continue(())
     })
 }

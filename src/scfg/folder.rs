@@ -29,7 +29,9 @@ pub(super) fn table_file(number: usize) -> String {
 impl Config {
     /// An untuned model of a Moses text table, and of these glue rules or else the usual ones.
     pub fn of_table(table: &Path, glue: Option<&Path>) -> Result<Self> {
-        let settings = |path: &Path| count_scores(Lines::open(path)?).map(|scores| TableSettings::new(path.into(), scores));
+        let settings = |path: &Path| {
+            count_scores(Lines::open(path)?).map(|scores| TableSettings::new(path.into(), scores))
+        };
         Ok(Self::with_glue(settings(table)?, glue.map(settings).transpose()?))
     }
 
@@ -38,7 +40,8 @@ impl Config {
         let penalties = [Kind::UnknownWords, Kind::Words, Kind::Rules];
         let penalties = penalties.map(|kind| Feature::new(format!("{}0", kind.type_name()), kind));
         let tables = [table, glue].into_iter().enumerate();
-        let tables = tables.map(|(number, table)| Feature::new(format!("TranslationModel{number}"), Kind::Table(table)));
+        let tables = tables
+            .map(|(number, table)| Feature::new(format!("TranslationModel{number}"), Kind::Table(table)));
         Self::untuned(penalties.into_iter().chain(tables).collect())
     }
 
@@ -59,30 +62,35 @@ impl Config {
     /// Writes the model as a folder that [`Model::open`](super::Model::open) maps. A model that is already there
     /// is replaced only once all of the new one is on the disk.
     pub fn compile(&self, folder: impl AsRef<Path>, watcher: Watcher) -> Result<()> {
-        self.draft(folder.as_ref(), watcher)?.publish(None)
+        Draft::publish_all(self.draft(folder.as_ref(), watcher)?)
     }
 
-    /// Files that are already where they belong get no draft.
-    pub(super) fn draft(&self, folder: &Path, watcher: Watcher) -> Result<FolderDraft> {
+    /// The file that names the others is last. Those that are already where they belong get no draft.
+    pub(super) fn draft(&self, folder: &Path, watcher: Watcher) -> Result<Vec<Draft>> {
         self.options.check()?;
         std::fs::create_dir_all(folder).map_err(Error::io(folder))?;
         let (mut config, mut files, mut tables) = (self.clone(), Vec::new(), 0..);
         for feature in &mut config.features {
             let kind = feature.kind.clone();
             let Some(path) = feature.path_mut() else { continue };
-            let name = if let Kind::Table(_) = kind { table_file(tables.next().unwrap_or(0)) } else { LM_FILE.into() };
+            let name = if let Kind::Table(_) = kind {
+                table_file(tables.next().unwrap_or(0))
+            } else {
+                LM_FILE.into()
+            };
             let (from, to) = (std::mem::replace(path, name.into()), folder.join(&*path));
             if from != to {
                 files.push(draft_file(&kind, &from, &to, watcher)?);
             }
         }
-        let patterns = config.options.labelling.patterns.as_ref().map(|patterns| (PATTERNS_FILE, patterns.text()));
+        let patterns =
+            config.options.labelling.patterns.as_ref().map(|patterns| (PATTERNS_FILE, patterns.text()));
         for (name, text) in patterns.into_iter().chain([(INI_FILE, &*config.to_ini())]) {
             let mut draft = Draft::new(&folder.join(name))?;
             draft.write_all(text.as_bytes()).map_err(Error::io(&folder.join(name)))?;
             files.push(draft);
         }
-        Ok(FolderDraft(files))
+        Ok(files)
     }
 }
 
@@ -96,17 +104,5 @@ fn draft_file(kind: &Kind, from: &Path, to: &Path, watcher: Watcher) -> Result<D
         Ok(draft)
     } else {
         compile_text(kind, draft, to, watcher)
-    }
-}
-
-/// A folder's new files, the one that names the others last.
-pub(super) struct FolderDraft(Vec<Draft>);
-
-impl FolderDraft {
-    /// `table` is a file of the folder that was written elsewhere.
-    pub fn publish(mut self, table: Option<Draft>) -> Result<()> {
-        self.0.splice(..0, table);
-        self.0.iter_mut().try_for_each(Draft::sync)?;
-        self.0.into_iter().try_for_each(Draft::publish)
     }
 }

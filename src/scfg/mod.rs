@@ -1,5 +1,4 @@
 //! Translation with synchronous context-free grammars.
-#![allow(dead_code)]
 
 mod config;
 mod derivation;
@@ -14,17 +13,18 @@ mod options;
 mod search;
 mod source;
 mod svg;
-mod tune;
 mod translator;
+mod tune;
 mod weights;
 
 pub use self::config::Config;
-pub use self::model::Model;
-pub use self::options::{Options, Pruning};
-pub use self::translator::{Translation, Translator};
-pub use self::weights::Weights;
 pub use self::derivation::{Derivation, Part, Step};
 pub use self::extract::{
     Extracted, Extraction, Heads, RuleSettings, Scoring, Sharing, SpanLabels, Touching, XSpans,
 };
+pub use self::model::Model;
+pub use self::options::{Options, Pruning};
 pub use self::source::{InputFormat, Labelled, Labelling, Labels, Patterns, Source};
+pub use self::translator::{Translation, Translator};
+pub use self::tune::{Round, Tuning};
+pub use self::weights::Weights;

@@ -27,12 +27,19 @@ pub(super) fn is_compiled(path: &Path) -> bool {
 }
 
 /// Compiles the text file of a table or a language model to `out`, whose name in errors is `out_name`.
-pub(super) fn compile_text<W: Write + Seek>(kind: &Kind, out: W, out_name: &Path, watcher: Watcher) -> Result<W> {
+pub(super) fn compile_text<W: Write + Seek>(
+    kind: &Kind,
+    out: W,
+    out_name: &Path,
+    watcher: Watcher,
+) -> Result<W> {
     match kind {
-        Kind::Table(TableSettings { path, .. }) if path.join("Misc.dat").exists() => Err(Error::Input(format!(
-            "{}: Moses's on-disk tables are not supported; name the text table that it was built from",
-            path.display()
-        ))),
+        Kind::Table(TableSettings { path, .. }) if path.join("Misc.dat").exists() => {
+            Err(Error::Input(format!(
+                "{}: Moses's on-disk tables are not supported; name the text table that it was built from",
+                path.display()
+            )))
+        }
         Kind::Table(TableSettings { path, features, .. }) => {
             // Moses's training scripts leave out the `.gz`.
             let gzipped = PathBuf::from(format!("{}.gz", path.display()));
@@ -65,16 +72,32 @@ pub(super) struct Table {
 }
 
 impl Table {
-    fn load(feature: &Feature, settings: &TableSettings, first_value: usize, watcher: Watcher) -> Result<Self> {
+    fn load(
+        feature: &Feature,
+        settings: &TableSettings,
+        first_value: usize,
+        watcher: Watcher,
+    ) -> Result<Self> {
         let named = FormatError::named(settings.path.display());
         let grammar = Grammar::new(load(&feature.kind, &settings.path, watcher)?).map_err(&named)?;
         if grammar.features != settings.features {
-            let problem = format!("the rules have {} scores, but num-features is {}", grammar.features, settings.features);
+            let problem = format!(
+                "the rules have {} scores, but num-features is {}",
+                grammar.features, settings.features
+            );
             return Err(named(FormatError::Metadata { key: "features", problem }));
         }
         let lm_words = (0..grammar.target_words.len()).map(|_| AtomicU32::new(UNSEEN)).collect();
         let (name, settings) = (feature.name.clone(), settings.clone());
-        Ok(Self { name, settings, grammar, first_value, model_labels: Vec::new(), own_labels: Vec::new(), lm_words })
+        Ok(Self {
+            name,
+            settings,
+            grammar,
+            first_value,
+            model_labels: Vec::new(),
+            own_labels: Vec::new(),
+            lm_words,
+        })
     }
 
     pub fn damaged(&self) -> Error {
@@ -103,7 +126,8 @@ impl Parts {
     pub fn lm_word_of(&self, table: &Table, word: u32) -> Option<u32> {
         let known = table.lm_words.get(word as usize)?;
         if known.load(Ordering::Relaxed) == UNSEEN {
-            known.store(self.lm_word(&read_token(table.grammar.target_words.string(word))), Ordering::Relaxed);
+            known
+                .store(self.lm_word(&read_token(table.grammar.target_words.string(word))), Ordering::Relaxed);
         }
         Some(known.load(Ordering::Relaxed))
     }
@@ -115,7 +139,10 @@ impl Parts {
 }
 
 fn layout(config: &Config) -> impl Iterator<Item = (&Feature, usize)> {
-    config.features.iter().scan(0, |next, feature| Some((feature, std::mem::replace(next, *next + feature.kind.values()))))
+    config
+        .features
+        .iter()
+        .scan(0, |next, feature| Some((feature, std::mem::replace(next, *next + feature.kind.values()))))
 }
 
 /// An immutable translation model. Clones share it, and any number of threads may use it.
@@ -131,7 +158,10 @@ impl Model {
     /// Maps the compiled files that `config` names, and reads the text ones.
     pub fn load(config: &Config, watcher: Watcher) -> Result<Self> {
         config.options.check()?;
-        crate::error::require!(config.tables().count() <= MAX_TABLES, "at most {MAX_TABLES} tables are supported");
+        crate::error::require!(
+            config.tables().count() <= MAX_TABLES,
+            "at most {MAX_TABLES} tables are supported"
+        );
         let (mut tables, mut lm) = (Vec::new(), None);
         for (feature, first_value) in layout(config) {
             match &feature.kind {
@@ -145,7 +175,9 @@ impl Model {
         }
         let mut labels = Interner::new(&[ANY_LABEL]);
         for Table { grammar, model_labels, .. } in &mut tables {
-            model_labels.extend((0..grammar.labels.len() as u32).map(|own| labels.number(grammar.labels.string(own))));
+            model_labels.extend(
+                (0..grammar.labels.len() as u32).map(|own| labels.number(grammar.labels.string(own))),
+            );
         }
         for Table { grammar, own_labels, .. } in &mut tables {
             own_labels.extend(labels.strings().iter().map(|label| grammar.labels.number(label)));

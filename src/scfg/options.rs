@@ -29,7 +29,14 @@ pub struct Pruning {
 
 impl Default for Pruning {
     fn default() -> Self {
-        Self { pop_limit: 1000, stack: 200, rule_limit: 5000, beam_threshold: 1e-5, margin: None, exhaustive: false }
+        Self {
+            pop_limit: 1000,
+            stack: 200,
+            rule_limit: 5000,
+            beam_threshold: 1e-5,
+            margin: None,
+            exhaustive: false,
+        }
     }
 }
 
@@ -80,7 +87,10 @@ impl Options {
         require!((1..=MAX_POPS).contains(&pop_limit), "the pop limit must be from 1 to {MAX_POPS}");
         require!((0.0..=1.0).contains(&beam_threshold), "the beam threshold must be from 0 to 1");
         require!(margin.is_none_or(|margin| margin >= 0.0), "the margin must not be negative");
-        require!((1..=MAX_N_BEST).contains(&self.n_best), "an n-best list holds from 1 to {MAX_N_BEST} entries");
+        require!(
+            (1..=MAX_N_BEST).contains(&self.n_best),
+            "an n-best list holds from 1 to {MAX_N_BEST} entries"
+        );
         Ok(())
     }
 }

@@ -51,18 +51,27 @@ impl Translator {
 
     /// For each line, its best translations, of which there is at least one, or why it has none.
     pub fn translate(&mut self, lines: &[impl AsRef<str> + Sync]) -> Vec<Result<Vec<Translation>>> {
-        self.each(lines, |line| line.as_ref().len(), |search, line, space, team| {
-            let source = Source::parse(line.as_ref(), search.options.input_format, &search.options.labelling);
-            search.run(&source.map_err(Error::Input)?, space, team)
-        })
+        self.each(
+            lines,
+            |line| line.as_ref().len(),
+            |search, line, space, team| {
+                let source =
+                    Source::parse(line.as_ref(), search.options.input_format, &search.options.labelling);
+                search.run(&source.map_err(Error::Input)?, space, team)
+            },
+        )
     }
 
     /// As [`Translator::translate`], for sentences whose labels the caller has made.
     pub fn translate_sources(&mut self, sources: &[Source]) -> Vec<Result<Vec<Translation>>> {
-        self.each(sources, |source| source.words.len(), |search, source, space, team| {
-            source.check().map_err(Error::Input)?;
-            search.run(source, space, team)
-        })
+        self.each(
+            sources,
+            |source| source.words.len(),
+            |search, source, space, team| {
+                source.check().map_err(Error::Input)?;
+                search.run(source, space, team)
+            },
+        )
     }
 
     /// Threads take a sentence each, the longest first. With too few to go round, they share each one's spans.
@@ -75,15 +84,19 @@ impl Translator {
         let Self { search, workers, spaces, scratches } = self;
         if items.len() < workers.threads() {
             let mut team = Team { workers, members: scratches };
-            return workers.enter(|| items.iter().map(|item| job(search, item, &mut spaces[0], &mut team)).collect());
+            return workers
+                .enter(|| items.iter().map(|item| job(search, item, &mut spaces[0], &mut team)).collect());
         }
         let mut results: Vec<_> = items.iter().map(|_| Ok(Vec::new())).collect();
         let mut queue: Vec<_> = items.iter().zip(&mut results).collect();
         queue.sort_by_key(|(item, _)| Reverse(size(item)));
         let mut members: Vec<_> = spaces.iter_mut().zip(scratches.chunks_mut(1)).collect();
-        Team { workers, members: &mut members }.share(queue.into_iter(), |(space, members), (item, result)| {
-            *result = job(search, item, space, &mut Team { workers, members });
-        });
+        Team { workers, members: &mut members }.share(
+            queue.into_iter(),
+            |(space, members), (item, result)| {
+                *result = job(search, item, space, &mut Team { workers, members });
+            },
+        );
         results
     }
 }

@@ -49,7 +49,8 @@ impl Weights {
                 return Err(format!("expected `Name= weights`, but found `{}`", rest.join(" ")));
             };
             let numbers;
-            (numbers, rest) = after.split_at(after.windows(2).position(|pair| pair[1] == "=").unwrap_or(after.len()));
+            (numbers, rest) =
+                after.split_at(after.windows(2).position(|pair| pair[1] == "=").unwrap_or(after.len()));
             let weights = self.named(name)?;
             if weights.len() != numbers.len() {
                 return Err(format!("{name} needs {} weights, but has {}", weights.len(), numbers.len()));
@@ -65,7 +66,10 @@ impl Weights {
     fn named(&mut self, name: &str) -> Result<&mut [f32], String> {
         let names = || self.features.iter().map(|(name, _)| name.as_str());
         let index = names().position(|known| known.eq_ignore_ascii_case(name)).ok_or_else(|| {
-            format!("there is no feature named {name}; the model has {}", names().collect::<Vec<_>>().join(", "))
+            format!(
+                "there is no feature named {name}; the model has {}",
+                names().collect::<Vec<_>>().join(", ")
+            )
         })?;
         let start: usize = self.features[..index].iter().map(|(_, len)| len).sum();
         Ok(&mut self.values[start..][..self.features[index].1])

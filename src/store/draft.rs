@@ -25,8 +25,13 @@ impl Draft {
         &self.path
     }
 
-    /// Does the slow part of publishing, so that several drafts can then be published in an instant.
-    pub fn sync(&mut self) -> Result<()> {
+    /// Does the slow part for all before any is renamed, so that they appear within an instant.
+    pub fn publish_all(mut drafts: Vec<Self>) -> Result<()> {
+        drafts.iter_mut().try_for_each(Self::sync)?;
+        drafts.into_iter().try_for_each(Self::publish)
+    }
+
+    fn sync(&mut self) -> Result<()> {
         let synced = self.scratch.flush().and_then(|()| self.scratch.get_ref().as_file().sync_all());
         synced.map_err(Error::io(&self.path))
     }

@@ -71,7 +71,8 @@ pub fn split_arguments(line: &str) -> Result<(String, Vec<(String, String)>), St
     let mut tokens = line.split_ascii_whitespace();
     let name = tokens.next().unwrap_or_default().to_owned();
     let arguments = tokens.map(|token| {
-        let (key, value) = token.split_once('=').ok_or_else(|| format!("expected key=value, but found `{token}`"))?;
+        let (key, value) =
+            token.split_once('=').ok_or_else(|| format!("expected key=value, but found `{token}`"))?;
         Ok((key.to_ascii_lowercase(), value.to_owned()))
     });
     Ok((name, arguments.collect::<Result<_, String>>()?))
@@ -89,7 +90,9 @@ impl Feature {
             "wordpenalty" => Kind::Words,
             "phrasepenalty" => Kind::Rules,
             "kenlm" | "srilm" => Kind::LanguageModel(PathBuf::new()),
-            "phrasedictionarymemory" | "phrasedictionaryondisk" => Kind::Table(TableSettings::new(PathBuf::new(), 0)),
+            "phrasedictionarymemory" | "phrasedictionaryondisk" => {
+                Kind::Table(TableSettings::new(PathBuf::new(), 0))
+            }
             other => {
                 let remedy = if other.starts_with("phrasedictionary") || other == "probingpt" {
                     "name the text table that it was built from, as PhraseDictionaryMemory"
@@ -108,7 +111,9 @@ impl Feature {
         match (key, &mut self.kind) {
             ("name", _) => value.clone_into(&mut self.name),
             ("tuneable", _) => self.tuneable = !["false", "0", "no"].contains(&&*value.to_ascii_lowercase()),
-            ("path", Kind::LanguageModel(path) | Kind::Table(TableSettings { path, .. })) => *path = value.into(),
+            ("path", Kind::LanguageModel(path) | Kind::Table(TableSettings { path, .. })) => {
+                *path = value.into()
+            }
             ("factor" | "input-factor" | "output-factor", _) if value == "0" => {}
             ("factor" | "input-factor" | "output-factor", _) => {
                 return Err(format!("`{key}={value}`: factors are not supported; train on factor 0 alone"));

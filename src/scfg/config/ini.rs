@@ -35,19 +35,31 @@ impl Section {
     fn new(name: &str, path: &Path, line: Option<usize>) -> Self {
         let name = name.trim_ascii().to_ascii_lowercase();
         let long = SHORT_NAMES.iter().find(|(short, _)| *short == name);
-        Self { name: long.map_or(name, |(_, long)| (*long).to_owned()), values: Vec::new(), path: path.into(), line }
+        Self {
+            name: long.map_or(name, |(_, long)| (*long).to_owned()),
+            values: Vec::new(),
+            path: path.into(),
+            line,
+        }
     }
 
     /// An error at one of the values, or else at the section's name.
     pub fn error(&self, value: Option<&Value>, problem: impl std::fmt::Display) -> Error {
         match value.map_or(self.line, |value| value.line) {
-            Some(line) => Error::Syntax { path: self.path.clone(), line, problem: format!("[{}]: {problem}", self.name) },
+            Some(line) => Error::Syntax {
+                path: self.path.clone(),
+                line,
+                problem: format!("[{}]: {problem}", self.name),
+            },
             None => Error::Options(format!("-{}: {problem}", self.name)),
         }
     }
 
     pub fn parse<T: FromStr>(&self, value: &Value) -> Result<T> {
-        value.text.parse().map_err(|_| self.error(Some(value), format!("`{}` is not a usable value", value.text)))
+        value
+            .text
+            .parse()
+            .map_err(|_| self.error(Some(value), format!("`{}` is not a usable value", value.text)))
     }
 
     /// The one value.
@@ -89,7 +101,8 @@ impl Ini {
                 current = sections.iter().position(|old| old.name == new.name).or(Some(sections.len()));
                 sections.extend((current == Some(sections.len())).then_some(new));
             } else if !text.is_empty() {
-                let current = current.ok_or_else(|| lines.error("expected a section's name, such as [feature]"))?;
+                let current =
+                    current.ok_or_else(|| lines.error("expected a section's name, such as [feature]"))?;
                 sections[current].values.push(Value { text: text.to_owned(), line: Some(lines.number()) });
             }
             if current.is_none_or(|current| sections[current].name != "weight") {

@@ -11,7 +11,7 @@ pub use self::feature::{Feature, Kind, TableSettings, UNLIMITED};
 use self::ini::Ini;
 use super::{Labels, Options, Pruning, Weights};
 use crate::error::Result;
-use crate::store::replace_file;
+use crate::store::{check_writable, replace_file};
 use crate::text::Lines;
 
 /// The names of a model folder's text files.
@@ -58,7 +58,15 @@ impl Config {
 
     /// Writes the file that this was read from to `path`, with other weights and nothing else changed.
     pub fn save_weights(&self, weights: &Weights, path: impl AsRef<Path>) -> Result<()> {
-        replace_file(path.as_ref(), format!("{}\n\n[weight]\n{weights}", self.unweighted.trim_end()).as_bytes())
+        replace_file(
+            path.as_ref(),
+            format!("{}\n\n[weight]\n{weights}", self.unweighted.trim_end()).as_bytes(),
+        )
+    }
+
+    /// Fails now if [`Config::save_weights`] would fail later for want of a folder or of permission.
+    pub fn check_writable(path: impl AsRef<Path>) -> Result<()> {
+        check_writable(path.as_ref())
     }
 
     /// A model of these features, with the weights that Moses starts from.
@@ -73,11 +81,24 @@ impl Config {
             };
             weights.push(name, vec![weight; kind.values()]);
         }
-        Self { features, options: Options::new(weights), input_file: None, n_best_file: None, unweighted: String::new() }
+        Self {
+            features,
+            options: Options::new(weights),
+            input_file: None,
+            n_best_file: None,
+            unweighted: String::new(),
+        }
+    }
+
+    /// For each weight, whether it is tuned.
+    pub(super) fn tuneable_values(&self) -> impl Iterator<Item = bool> {
+        self.features.iter().flat_map(|feature| std::iter::repeat_n(feature.tuneable, feature.kind.values()))
     }
 
     pub(super) fn tables(&self) -> impl Iterator<Item = &TableSettings> {
-        self.features.iter().filter_map(|feature| if let Kind::Table(table) = &feature.kind { Some(table) } else { None })
+        self.features
+            .iter()
+            .filter_map(|feature| if let Kind::Table(table) = &feature.kind { Some(table) } else { None })
     }
 
     /// The text of a model folder's file.

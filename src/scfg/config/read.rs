@@ -14,14 +14,17 @@ pub fn config(mut ini: Ini, path: &Path, base: &Path) -> Result<Config> {
     if let Some(section) = ini.take("format-version")
         && section.single::<u32>()? != FOLDER_VERSION
     {
-        return Err(section.error(None, format!("this build reads version {FOLDER_VERSION}; upgrade syngraft")));
+        return Err(
+            section.error(None, format!("this build reads version {FOLDER_VERSION}; upgrade syngraft"))
+        );
     }
     // Before the features, so that a phrase-based model is refused as such.
     if let Some(section) = ini.take("search-algorithm") {
         only(&section, "3", "only chart decoding, 3, is supported; train a hierarchical model")?;
     }
     let declared = ini.take("feature").ok_or_else(|| {
-        let problem = "there is no [feature] section; update an old file with Moses's convert-moses-ini-to-v2.perl";
+        let problem =
+            "there is no [feature] section; update an old file with Moses's convert-moses-ini-to-v2.perl";
         Error::Syntax { path: path.into(), line: 1, problem: problem.into() }
     })?;
     let mut features = features(&declared, ini.take("feature-overwrite"), base)?;
@@ -47,17 +50,20 @@ fn features(declared: &Section, overwrites: Option<Section>, base: &Path) -> Res
     for line in &declared.values {
         let mut read = || {
             let (type_name, arguments) = split_arguments(&line.text)?;
-            let mut feature = Feature::of_type(&type_name, unnamed.iter().filter(|&name| *name == type_name).count())?;
+            let mut feature =
+                Feature::of_type(&type_name, unnamed.iter().filter(|&name| *name == type_name).count())?;
             unnamed.extend(arguments.iter().all(|(key, _)| key != "name").then_some(type_name));
             arguments.iter().try_for_each(|(key, value)| feature.set(key, value))?;
             feature.check()?;
             if features.iter().any(|other| other.name.eq_ignore_ascii_case(&feature.name)) {
                 return Err(format!("two features are named {}", feature.name));
             }
-            let repeated = features.iter().any(|other| discriminant(&other.kind) == discriminant(&feature.kind));
+            let repeated =
+                features.iter().any(|other| discriminant(&other.kind) == discriminant(&feature.kind));
             match feature.kind {
                 Kind::LanguageModel(_) if repeated => {
-                    Err("a second language model is not supported; interpolate them into one ARPA file".into())
+                    Err("a second language model is not supported; interpolate them into one ARPA file"
+                        .into())
                 }
                 Kind::UnknownWords | Kind::Words | Kind::Rules if repeated => {
                     Err(format!("{} is listed twice; remove one", feature.kind.type_name()))
@@ -67,7 +73,9 @@ fn features(declared: &Section, overwrites: Option<Section>, base: &Path) -> Res
         };
         features.push(read().map_err(|problem| declared.error(Some(line), problem))?);
     }
-    for (section, line) in overwrites.iter().flat_map(|section| section.values.iter().map(move |line| (section, line))) {
+    for (section, line) in
+        overwrites.iter().flat_map(|section| section.values.iter().map(move |line| (section, line)))
+    {
         let mut overwrite = || {
             let (name, arguments) = split_arguments(&line.text)?;
             let feature = features.iter_mut().find(|feature| feature.name.eq_ignore_ascii_case(&name));
@@ -89,13 +97,15 @@ fn set_spans(features: &mut [Feature], mapping: Option<Section>, spans: Option<S
         .collect();
     let mut order: Vec<usize> = (0..tables.len()).collect();
     if let Some(section) = mapping {
-        let step = |(path, line): (usize, &String)| match line.split_ascii_whitespace().collect::<Vec<_>>()[..] {
+        let step = |(path, line): (usize, &String)| match line.split_ascii_whitespace().collect::<Vec<_>>()[..]
+        {
             [first, "t", table] if first == path.to_string() => table.parse().ok(),
             ["t", table] if path == 0 => table.parse().ok(),
             _ => None,
         };
         let steps: Option<Vec<usize>> = section.texts().iter().enumerate().map(step).collect();
-        let steps = steps.filter(|steps| steps.len() == order.len() && order.iter().all(|table| steps.contains(table)));
+        let steps = steps
+            .filter(|steps| steps.len() == order.len() && order.iter().all(|table| steps.contains(table)));
         let problem = "only one translation step for each table is supported, as in `0 T 0` and `1 T 1`";
         order = steps.ok_or_else(|| section.error(None, problem))?;
     }
@@ -108,10 +118,14 @@ fn set_spans(features: &mut [Feature], mapping: Option<Section>, spans: Option<S
 }
 
 fn read_weights(config: &mut Config, declared: &Section, sections: [Option<Section>; 2]) -> Result<()> {
+    let needed: Vec<bool> = config.tuneable_values().collect();
     let weights = &mut config.options.weights;
     // No file can give a NaN, so it marks what none gave.
-    let needed = config.features.iter().flat_map(|feature| vec![feature.tuneable; feature.kind.values()]);
-    weights.values.iter_mut().zip(needed).for_each(|(weight, needed)| *weight = if needed { f32::NAN } else { 1.0 });
+    weights
+        .values
+        .iter_mut()
+        .zip(needed)
+        .for_each(|(weight, needed)| *weight = if needed { f32::NAN } else { 1.0 });
     for section in sections.iter().flatten() {
         for line in &section.values {
             weights.parse(&line.text).map_err(|problem| section.error(Some(line), problem))?;
@@ -142,7 +156,9 @@ fn setting(config: &mut Config, section: &Section, base: &Path) -> Result<()> {
         }
         "input-format" => options.input_format = section.single()?,
         "labels" => options.labelling.labels = section.single()?,
-        "patterns" => options.labelling.patterns = Some(Patterns::open(base.join(section.single::<PathBuf>()?))?),
+        "patterns" => {
+            options.labelling.patterns = Some(Patterns::open(base.join(section.single::<PathBuf>()?))?)
+        }
         "input-file" => config.input_file = Some(section.single()?),
         "n-best-list" => {
             let ([file, size] | [file, size, _]) = &section.values[..] else {

@@ -22,14 +22,16 @@ use std::path::PathBuf;
 use self::corpus::Corpus;
 pub use self::settings::{Heads, RuleSettings, Scoring, Sharing, SpanLabels, Touching, XSpans};
 use self::stages::Stages;
-use super::{InputFormat, Labelling};
+use super::config::TableSettings;
+use super::folder::table_file;
+use super::{Config, InputFormat, Labelling};
 use crate::backend::cpu::Workers;
 use crate::error::{Error, Result, require};
 use crate::progress::Watcher;
 use crate::store::{Draft, Scratch, Sorter, check_writable};
 
-const TABLE_FILE: &str = "table0.safetensors";
-
+/// p(f|e), lex(f|e), p(e|f) and lex(e|f).
+const SCORES: usize = 4;
 const MEGABYTE: usize = 1 << 20;
 /// Kept back from the memory cap for the program itself, its buffers and the rules of one source side.
 const RESERVED: usize = 24 * MEGABYTE;
@@ -58,8 +60,10 @@ pub struct Extraction {
     pub scoring: Scoring,
     /// Files of sentences in `input_format`. If there are any, only rules whose words fit one are kept.
     pub filters: Vec<PathBuf>,
-    /// The folder to write to. It is made if need be, and holds the scratch file.
+    /// The model folder to write. It is made if need be, and holds the scratch file.
     pub out: PathBuf,
+    /// An ARPA model of the target language, to compile into the folder. It is read whole, whatever `memory` is.
+    pub language_model: Option<PathBuf>,
     /// Where to write the rules as a Moses text table too.
     pub moses_table: Option<PathBuf>,
     /// The most memory to use, in bytes. The result does not depend on it.
@@ -104,6 +108,7 @@ impl Extraction {
             scoring: Scoring::default(),
             filters: Vec::new(),
             out: out.into(),
+            language_model: None,
             moses_table: None,
             memory: Self::DEFAULT_MEMORY,
             threads: 0,
@@ -112,26 +117,35 @@ impl Extraction {
 
     /// Does the job. If it fails or is cancelled, older files stay as they were.
     pub fn run(&self, watcher: Watcher) -> Result<Extracted> {
-        let (summary, mut drafts) = self.draft(watcher)?;
-        drafts.iter_mut().try_for_each(Draft::sync)?;
-        drafts.into_iter().try_for_each(Draft::publish)?;
-        Ok(summary)
+        let (summary, drafts) = self.draft(watcher)?;
+        Draft::publish_all(drafts).map(|()| summary)
+    }
+
+    /// The untuned model around the table.
+    fn config(&self, table: PathBuf) -> Config {
+        let mut settings = TableSettings::new(table, SCORES);
+        settings.max_span = settings.max_span.max(self.rules.max_span);
+        let mut config = Config::with_glue(settings, None);
+        self.language_model.iter().for_each(|path| config.set_language_model(path));
+        (config.options.input_format, config.options.labelling) = (self.format(), self.labelling.clone());
+        config
     }
 
     fn format(&self) -> InputFormat {
         self.input_format.unwrap_or(if self.trees.is_some() { InputFormat::Tree } else { InputFormat::Text })
     }
 
-    /// Writes the table, and the text table if one is wanted, without publishing them.
+    /// Writes the model, and the text table if one is wanted, without publishing them.
     fn draft(&self, watcher: Watcher) -> Result<(Extracted, Vec<Draft>)> {
         self.rules.check()?;
         self.scoring.check()?;
         require!(self.memory >= Self::MIN_MEMORY, "memory must be at least {}M", Self::MIN_MEMORY / MEGABYTE);
         let threads = Workers::new(self.threads)?.threads();
         let corpus = Corpus::read(self, self.memory - RESERVED - THREAD_MEMORY, watcher)?;
-        let table = self.out.join(TABLE_FILE);
+        let table = self.out.join(table_file(0));
         std::fs::create_dir_all(&self.out).map_err(Error::io(&self.out))?;
         self.moses_table.iter().chain([&table]).try_for_each(|path| check_writable(path))?;
+        let rest_of_model = self.config(table.clone()).draft(&self.out, watcher)?;
 
         let memory = self.memory - RESERVED - corpus.bytes();
         let workers = Workers::new(threads.min(memory / THREAD_MEMORY))?;
@@ -140,7 +154,8 @@ impl Extraction {
         let (by_target, by_source) = (Sorter::new(&scratch, stages.parts()), Sorter::new(&scratch, 1));
         let instances = stages.enumerate(&by_target)?;
         let (counts_of_counts, wanted) = stages.count(&by_target, instances, &by_source)?;
-        let (rules_kept, drafts) = stages.write(&by_source, wanted, &counts_of_counts, &table)?;
+        let (rules_kept, mut drafts) = stages.write(&by_source, wanted, &counts_of_counts, &table)?;
+        drafts.extend(rest_of_model);
         let summary = Extracted {
             pairs: corpus.pairs.len(),
             skipped_pairs: corpus.skipped,

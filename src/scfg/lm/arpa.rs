@@ -90,12 +90,16 @@ impl Reader {
             next = order + 1;
         }
         let ends = line.eq_ignore_ascii_case("\\end\\");
-        self.section = if next <= self.counts.len() && line.eq_ignore_ascii_case(&format!("\\{next}-grams:")) {
+        self.section = if next <= self.counts.len() && line.eq_ignore_ascii_case(&format!("\\{next}-grams:"))
+        {
             Section::Ngrams { order: next, seen: 0 }
         } else if ends && next > 1 && self.counts[next - 1..].iter().all(|&count| count == 0) {
             Section::End
         } else {
-            return Err(format!("`{line}` does not follow from the {} counts in the header", self.counts.len()));
+            return Err(format!(
+                "`{line}` does not follow from the {} counts in the header",
+                self.counts.len()
+            ));
         };
         Ok(())
     }
@@ -116,7 +120,9 @@ impl Reader {
         let backoff = if order < self.counts.len() { backoff } else { 0.0 };
         match order {
             _ if fields.next().is_some() => return Err(malformed()),
-            _ if self.builder.len() > MAX_NGRAMS => return Err(format!("there are over {MAX_NGRAMS} n-grams")),
+            _ if self.builder.len() > MAX_NGRAMS => {
+                return Err(format!("there are over {MAX_NGRAMS} n-grams"));
+            }
             1 => self.builder.add_word(&word(first), probability, backoff),
             _ if self.words.len() < order => return Err(malformed()),
             _ => self.builder.add(&self.words, probability, backoff),
@@ -126,7 +132,12 @@ impl Reader {
 }
 
 /// Writes the model of an ARPA file to `out`, whose name in errors is `out_name`.
-pub fn compile_arpa<W: Write + Seek>(mut lines: Lines, out: W, out_name: &Path, watcher: Watcher) -> Result<W> {
+pub fn compile_arpa<W: Write + Seek>(
+    mut lines: Lines,
+    out: W,
+    out_name: &Path,
+    watcher: Watcher,
+) -> Result<W> {
     let mut reader =
         Reader { section: Section::Preamble, counts: Vec::new(), builder: Builder::new(), words: Vec::new() };
     while let Some(line) = lines.next_text()? {

@@ -47,7 +47,7 @@ impl Default for Junctions {
     fn default() -> Self {
         let unused = Junction { key: u64::MAX, correction: 0.0, ends: Fragment::INERT };
         let slots = vec![unused; 1 << REMEMBERED_BITS].try_into().ok().expect("it has that length");
-Self { slots, damaged: false }
+        Self { slots, damaged: false }
     }
 }
 
@@ -62,7 +62,12 @@ pub struct Joiner<'a> {
 }
 
 /// The n-grams that `link` leads to from `number`, the last first. Links lead to lower numbers.
-fn chain<'a>(model: View<'a>, mut number: u32, link: fn(&Ngram) -> u32, out: &mut Vec<(u32, &'a Ngram)>) -> Option<()> {
+fn chain<'a>(
+    model: View<'a>,
+    mut number: u32,
+    link: fn(&Ngram) -> u32,
+    out: &mut Vec<(u32, &'a Ngram)>,
+) -> Option<()> {
     out.clear();
     while number != NONE {
         let entry = model.get(number).filter(|_| out.last().is_none_or(|&(longer, _)| number < longer))?;
@@ -107,7 +112,8 @@ impl<'a> Joiner<'a> {
             return 0.0;
         }
         if text.right == NONE {
-            *text = if text.left & OPEN == 0 { Fragment { left: text.left, right: next.right } } else { next };
+            *text =
+                if text.left & OPEN == 0 { Fragment { left: text.left, right: next.right } } else { next };
             return 0.0;
         }
         let key = u64::from(text.right | text.left & OPEN) << 32 | u64::from(next.left);
@@ -158,6 +164,8 @@ impl<'a> Joiner<'a> {
             (correction, open) = (correction + backoffs(contexts), false);
         }
         let right = contexts.last().map_or(next.right, |&(number, _)| number);
-        correction.is_finite().then_some((correction, Fragment { left: left | if open { OPEN } else { 0 }, right }))
+        correction
+            .is_finite()
+            .then_some((correction, Fragment { left: left | if open { OPEN } else { 0 }, right }))
     }
 }

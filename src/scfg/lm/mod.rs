@@ -76,8 +76,11 @@ impl LanguageModel {
     /// The n-grams are too many to check now; [`Joiner`] checks those that are used.
     pub fn new(bytes: Bytes) -> Result<Self, FormatError> {
         let file = TensorFile::new(bytes, FORMAT)?;
-        let model =
-            Self { ngrams: file.column("ngrams")?, slots: file.column("slots")?, words: Lexicon::read(&file, "words")? };
+        let model = Self {
+            ngrams: file.column("ngrams")?,
+            slots: file.column("slots")?,
+            words: Lexicon::read(&file, "words")?,
+        };
         let count = bytemuck::try_cast_slice::<_, Ngram>(&model.ngrams).map_or(0, <[_]>::len);
         let sound = (MARKERS.len()..=count).contains(&model.words.len()) && count < NONE as usize;
         if sound { Ok(model) } else { Err(FormatError::Damaged) }

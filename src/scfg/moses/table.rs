@@ -26,7 +26,8 @@ fn gap_labels(token: &str) -> Option<(&str, &str)> {
 fn side<'a>(field: &'a str, name: &str) -> Result<(Vec<&'a str>, &'a str), String> {
     let mut tokens: Vec<_> = field.split_ascii_whitespace().collect();
     let last = tokens.pop().filter(|last| gap_labels(last).is_none());
-    let label = last.and_then(|last| last.strip_prefix('[')?.strip_suffix(']')).filter(|label| !label.is_empty());
+    let label =
+        last.and_then(|last| last.strip_prefix('[')?.strip_suffix(']')).filter(|label| !label.is_empty());
     let label = label.ok_or_else(|| {
         format!(
             "the {name} side does not end with a label such as [X]; phrase-based and Hiero-format tables are not \
@@ -51,7 +52,11 @@ struct Parser {
 impl Parser {
     fn label(&mut self, label: &str) -> Result<u32, String> {
         let number = self.labels.number(&unescape(label));
-        if (number as usize) < MAX_LABELS { Ok(number) } else { Err(format!("there are over {MAX_LABELS} labels")) }
+        if (number as usize) < MAX_LABELS {
+            Ok(number)
+        } else {
+            Err(format!("there are over {MAX_LABELS} labels"))
+        }
     }
 
     fn rule(&mut self, line: &str, features: usize) -> Result<(), String> {
@@ -59,7 +64,8 @@ impl Parser {
         let (Some(source), Some(target), Some(scores)) = (fields.next(), fields.next(), fields.next()) else {
             return Err(LAYOUT.into());
         };
-        let ((source, source_head), (target, target_head)) = (side(source, "source")?, side(target, "target")?);
+        let ((source, source_head), (target, target_head)) =
+            (side(source, "source")?, side(target, "target")?);
         if source.is_empty() {
             return Err("the source side is empty".into());
         }
@@ -85,9 +91,11 @@ impl Parser {
             Some(_) => UNLINKED,
             None => Piece::word(self.target_words.number(token)),
         }));
-        let gaps_before = |end: usize| self.source[..end].iter().filter(|symbol| symbol.as_word().is_none()).count();
+        let gaps_before =
+            |end: usize| self.source[..end].iter().filter(|symbol| symbol.as_word().is_none()).count();
         for point in alignment.split_ascii_whitespace() {
-            let ends = point.split_once('-').and_then(|(from, to)| Some((from.parse().ok()?, to.parse().ok()?)));
+            let ends =
+                point.split_once('-').and_then(|(from, to)| Some((from.parse().ok()?, to.parse().ok()?)));
             let (from, to): (usize, usize) = ends
                 .filter(|&(from, to)| from < source.len() && to < target.len())
                 .ok_or_else(|| format!("the link `{point}` does not join a source and a target symbol"))?;
@@ -104,7 +112,11 @@ impl Parser {
             }
         }
         let linked = (0..gaps_before(source.len())).all(|gap| self.target.contains(&Piece::gap(gap)));
-        if linked && !self.target.contains(&UNLINKED) { Ok(()) } else { Err("a non-terminal has no link".into()) }
+        if linked && !self.target.contains(&UNLINKED) {
+            Ok(())
+        } else {
+            Err("a non-terminal has no link".into())
+        }
     }
 
     fn read_scores(&mut self, field: &str, features: usize) -> Result<(), String> {
@@ -167,7 +179,11 @@ pub fn compile_table<W: Write + Seek>(
         for (start, source, target) in rules {
             let (source, rest) = cells[start..].split_at(source.into());
             let (target, rest) = rest.split_at(target.into());
-            writer.add(bytemuck::cast_slice(source), bytemuck::cast_slice(target), bytemuck::cast_slice(&rest[..features]))?;
+            writer.add(
+                bytemuck::cast_slice(source),
+                bytemuck::cast_slice(target),
+                bytemuck::cast_slice(&rest[..features]),
+            )?;
         }
         writer.finish(&Words {
             source: parser.source_words.strings(),

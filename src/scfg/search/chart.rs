@@ -67,7 +67,8 @@ impl Chart {
     pub fn parse<S: Send>(&mut self, model: &Parts, source: &Source, team: &mut Team<S>) -> Result<()> {
         self.start(model, source);
         let tries: Vec<Trie> = model.tables.iter().map(|table| table.grammar.trie()).collect();
-        let roots = tries.iter().zip(&model.tables).map(|(trie, table)| trie.root().ok_or_else(|| table.damaged()));
+        let roots =
+            tries.iter().zip(&model.tables).map(|(trie, table)| trie.root().ok_or_else(|| table.damaged()));
         let roots: Vec<Node> = roots.collect::<Result<_>>()?;
         let mut rows: Vec<Row> = (0..self.len).map(Row::new).collect();
         let mut gaps = Vec::new();
@@ -179,7 +180,8 @@ impl Chart {
     fn add_root(&mut self) -> Result<()> {
         let whole = self.cell(0, self.len).nodes.clone();
         if whole.is_empty() {
-            let problem = "no derivation covers the sentence; the model needs glue rules with a span that long";
+            let problem =
+                "no derivation covers the sentence; the model needs glue rules with a span that long";
             return Err(Error::Input(problem.into()));
         }
         for node in whole {

@@ -66,8 +66,11 @@ impl Cube {
         (self.best, self.beam) = (f32::NEG_INFINITY, limits.beam(slack[node]));
 
         self.edges.clear();
-        let edges = chart.forest.edges(node).map(|edge| (chart.forest.edge_slack(node, edge, inside, slack), edge));
-        self.edges.extend(edges.filter(|&(slack, _)| slack <= limits.margin).map(|(slack, edge)| Queued::new(-slack, edge)));
+        let edges =
+            chart.forest.edges(node).map(|edge| (chart.forest.edge_slack(node, edge, inside, slack), edge));
+        self.edges.extend(
+            edges.filter(|&(slack, _)| slack <= limits.margin).map(|(slack, edge)| Queued::new(-slack, edge)),
+        );
         self.edges.sort_unstable_by(|a, b| b.cmp(a));
         for index in 0..self.edges.len().min(limits.rules) {
             let (edge, ranks) = (self.edges[index].index(), self.ranks.len());
@@ -82,10 +85,11 @@ impl Cube {
             }
             let Candidate { edge, ranks, state, .. } = self.candidates[next.index()];
             // Nothing follows the root, so its hypotheses are all alike.
-            let number = *self.numbers.entry(if is_root { Fragment::EMPTY } else { state }).or_insert_with(|| {
-                self.winners.push(next);
-                self.winners.len() as u32 - 1
-            });
+            let number =
+                *self.numbers.entry(if is_root { Fragment::EMPTY } else { state }).or_insert_with(|| {
+                    self.winners.push(next);
+                    self.winners.len() as u32 - 1
+                });
             self.winners[number as usize] = next.max(self.winners[number as usize]);
             self.popped.push((next.index() as u32, number));
 
@@ -132,7 +136,9 @@ impl Cube {
         let Context { chart, below, .. } = *context;
         let order = &mut self.edges;
         order.clear();
-        order.extend(self.winners.iter().enumerate().map(|(number, winner)| Queued::new(winner.score(), number)));
+        order.extend(
+            self.winners.iter().enumerate().map(|(number, winner)| Queued::new(winner.score(), number)),
+        );
         order.retain(|hypothesis| hypothesis.score() >= self.best - self.beam);
         order.sort_unstable_by(|a, b| b.cmp(a));
         order.truncate(context.limits.stack);
@@ -142,7 +148,8 @@ impl Cube {
             let (ranks, first) = (&self.ranks[ranks as usize..], found.tails.len());
             let tails = chart.forest.tails(edge as usize).iter().zip(&ranks[1..]);
             found.tails.extend(tails.map(|(&tail, rank)| below.of_node[tail as usize].start + rank));
-            let rule = context.ranked[chart.edge_groups[edge as usize] as usize].rules[ranks[0] as usize].place;
+            let rule =
+                context.ranked[chart.edge_groups[edge as usize] as usize].rules[ranks[0] as usize].place;
             let (origin, tails) = (Origin { edge, rule }, first..found.tails.len());
             found.ways.push(Way { hypothesis: hypothesis as u32, weight, origin, tails });
         };

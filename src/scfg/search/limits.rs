@@ -8,7 +8,9 @@ use crate::scfg::options::MAX_POPS;
 
 pub fn knob(index: usize) -> f32 {
     static K: std::sync::OnceLock<Vec<f32>> = std::sync::OnceLock::new();
-    K.get_or_init(|| std::env::var("K").unwrap_or("20 10 0.3 1".into()).split(' ').map(|v| v.parse().unwrap()).collect())[index]
+    K.get_or_init(|| {
+        std::env::var("K").unwrap_or("20 10 0.3 1".into()).split(' ').map(|v| v.parse().unwrap()).collect()
+    })[index]
 }
 
 pub struct Limits {
@@ -26,7 +28,14 @@ impl Limits {
     pub fn new(pruning: &Pruning, lm_weight: f32) -> Self {
         let all = f32::MAX;
         if pruning.exhaustive {
-            return Self { pops: MAX_POPS, stack: usize::MAX, rules: usize::MAX, margin: all, threshold: all, widest_beam: all };
+            return Self {
+                pops: MAX_POPS,
+                stack: usize::MAX,
+                rules: usize::MAX,
+                margin: all,
+                threshold: all,
+                widest_beam: all,
+            };
         }
         let or_all = |limit: usize| if limit == 0 { usize::MAX } else { limit };
         let plain = Self {

@@ -109,12 +109,17 @@ impl<'a> Matcher<'_, 'a> {
     /// Continues `item` with each gap that fits the words from its end to `end`.
     #[inline]
     fn over_gap(&self, row: &mut Row<'a>, item: Item<'a>, end: usize) -> Result<()> {
-        let (cell, table) = (self.chart.cell(item.end as usize, end), &self.model.tables[usize::from(item.table)]);
+        let (cell, table) =
+            (self.chart.cell(item.end as usize, end), &self.model.tables[usize::from(item.table)]);
         if cell.nodes.is_empty() {
             return Ok(());
         }
         for (source_label, own) in self.chart.labels(cell, table) {
-            let widest = if source_label == ANY { table.settings.max_any_gap } else { table.settings.max_labelled_gap };
+            let widest = if source_label == ANY {
+                table.settings.max_any_gap
+            } else {
+                table.settings.max_labelled_gap
+            };
             if widest != UNLIMITED && end - item.end as usize > widest {
                 continue;
             }
@@ -140,8 +145,14 @@ impl<'a> Matcher<'_, 'a> {
         }
         for (source_label, own) in self.chart.labels(self.chart.cell(row.start, end), table) {
             for (head, place) in node.heads.labelled(Symbol::head(own, 0)) {
-                let target_label = *table.model_labels.get(head.target_label() as usize).ok_or_else(|| table.damaged())?;
-                row.matches.push(Match { group: Group::Rules { table: number, place }, source_label, target_label, link });
+                let target_label =
+                    *table.model_labels.get(head.target_label() as usize).ok_or_else(|| table.damaged())?;
+                row.matches.push(Match {
+                    group: Group::Rules { table: number, place },
+                    source_label,
+                    target_label,
+                    link,
+                });
             }
         }
         Ok(())

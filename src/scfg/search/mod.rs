@@ -71,19 +71,30 @@ impl Search {
         Self { model: model.clone(), options: options.clone(), scale, limits, cache: RankCache::default() }
     }
 
-    pub fn run(&self, source: &Source, space: &mut Workspace, team: &mut Team<Scratch>) -> Result<Vec<Translation>> {
+    pub fn run(
+        &self,
+        source: &Source,
+        space: &mut Workspace,
+        team: &mut Team<Scratch>,
+    ) -> Result<Vec<Translation>> {
         space.chart.parse(&self.model.0, source, team)?;
         let ranked = self.rank(source, &space.chart, team)?;
         let Chart { forest, edge_groups, .. } = &mut space.chart;
         let bonus = self.scale.language_model * limits::knob(3);
-        let hopes: Vec<f32> = ranked.iter().map(|group| group.rules[0].score + bonus * group.runs as f32).collect();
-        forest.weights.iter_mut().zip(edge_groups).for_each(|(weight, &mut group)| *weight = hopes[group as usize]);
+        let hopes: Vec<f32> =
+            ranked.iter().map(|group| group.rules[0].score + bonus * group.runs as f32).collect();
+        forest
+            .weights
+            .iter_mut()
+            .zip(edge_groups)
+            .for_each(|(weight, &mut group)| *weight = hopes[group as usize]);
         forest.inside(&mut space.inside);
 
         let mut attempt = |limits: &Limits| -> Result<_> {
             self.fill(limits, &ranked, space, team)?;
             let mut joiner = self.joiner(&mut team.members[0].junctions);
-            let readout = Readout { search: self, source, chart: &space.chart, hypotheses: &space.hypotheses };
+            let readout =
+                Readout { search: self, source, chart: &space.chart, hypotheses: &space.hypotheses };
             Ok(readout.translations(&mut joiner))
         };
         let translations = match (attempt(&self.limits)?, self.limits.without_margin()) {
@@ -113,13 +124,15 @@ impl Search {
     fn rank(&self, source: &Source, chart: &Chart, team: &mut Team<Scratch>) -> Result<Vec<Arc<Ranked>>> {
         let model = &*self.model.0;
         let mut ranked = self.cache.get(chart.groups.iter().map(|&(group, _)| group));
-        let mut missing: Vec<_> = ranked.iter_mut().enumerate().filter(|(_, ranked)| ranked.is_none()).collect();
+        let mut missing: Vec<_> =
+            ranked.iter_mut().enumerate().filter(|(_, ranked)| ranked.is_none()).collect();
         team.share(missing.chunks_mut(RANKING_SHARE), |scratch, missing| {
             let mut joiner = self.joiner(&mut scratch.junctions);
             for (number, slot) in missing {
                 let ranked = match chart.groups[*number].0 {
                     Group::Rules { table, place } => {
-                        let (table, gaps) = (&model.tables[usize::from(table)], chart.labels_of(*number).len() - 1);
+                        let (table, gaps) =
+                            (&model.tables[usize::from(table)], chart.labels_of(*number).len() - 1);
                         scratch.ranker.rank(model, table, place, gaps, &self.scale, &mut joiner)
                     }
                     Group::Unknown { position } => {
@@ -131,18 +144,26 @@ impl Search {
                 **slot = ranked.map(Arc::new);
             }
         });
-        let new = missing.into_iter().filter_map(|(number, slot)| Some((chart.groups[number].0, slot.clone()?)));
+        let new =
+            missing.into_iter().filter_map(|(number, slot)| Some((chart.groups[number].0, slot.clone()?)));
         self.cache.insert(new.filter(|(group, _)| matches!(group, Group::Rules { .. })));
-        let checked = ranked.into_iter().zip(&chart.groups).map(|(ranked, &(group, _))| match (ranked, group) {
-            (Some(ranked), _) => Ok(ranked),
-            (None, Group::Rules { table, .. }) => Err(model.tables[usize::from(table)].damaged()),
-            (None, _) => unreachable!("only a table's rules can fail to be ranked"),
-        });
+        let checked =
+            ranked.into_iter().zip(&chart.groups).map(|(ranked, &(group, _))| match (ranked, group) {
+                (Some(ranked), _) => Ok(ranked),
+                (None, Group::Rules { table, .. }) => Err(model.tables[usize::from(table)].damaged()),
+                (None, _) => unreachable!("only a table's rules can fail to be ranked"),
+            });
         checked.collect()
     }
 
     /// Finds each node's hypotheses, those of one width in parallel.
-    fn fill(&self, limits: &Limits, ranked: &[Arc<Ranked>], space: &mut Workspace, team: &mut Team<Scratch>) -> Result<()> {
+    fn fill(
+        &self,
+        limits: &Limits,
+        ranked: &[Arc<Ranked>],
+        space: &mut Workspace,
+        team: &mut Team<Scratch>,
+    ) -> Result<()> {
         let Workspace { chart, inside, slack, hypotheses, found } = space;
         chart.forest.slack(inside, limits.margin, slack);
         hypotheses.clear();
@@ -151,8 +172,10 @@ impl Search {
             let found = &mut found[..layer.len()];
             found.iter_mut().for_each(Found::clear);
             let (lm_weight, all_ways) = (self.scale.language_model, self.options.n_best > 1);
-            let context = Context { chart, ranked, inside, slack, below: hypotheses, limits, lm_weight, all_ways };
-            let promising: Vec<_> = layer.zip(&mut *found).filter(|&(node, _)| slack[node].is_finite()).collect();
+            let context =
+                Context { chart, ranked, inside, slack, below: hypotheses, limits, lm_weight, all_ways };
+            let promising: Vec<_> =
+                layer.zip(&mut *found).filter(|&(node, _)| slack[node].is_finite()).collect();
             team.share(promising.into_iter(), |scratch, (node, found)| {
                 scratch.cube.search(&context, node, &mut self.joiner(&mut scratch.junctions), found);
             });

@@ -85,7 +85,8 @@ impl Ranked {
     /// The rule that writes `word`, by the language model's number, or that writes nothing.
     pub fn unknown(word: Option<u32>, scale: &Scale, joiner: &mut Joiner) -> Self {
         let mut opening = Fragment::EMPTY;
-        let copy = word.map_or(0.0, |word| scale.language_model * joiner.append_word(&mut opening, word) - scale.word);
+        let copy = word
+            .map_or(0.0, |word| scale.language_model * joiner.append_word(&mut opening, word) - scale.word);
         Self::single(scale.unknown * UNKNOWN_PENALTY + scale.rule + copy, opening, &[])
     }
 
@@ -127,7 +128,9 @@ impl Ranker {
                         let text = stretches[first..].last_mut().map_or(&mut opening, |last| &mut last.words);
                         estimate += joiner.append_word(text, model.lm_word_of(table, word)?);
                     }
-                    PieceKind::Gap(gap) if gap < gaps => stretches.push(Stretch { gap: gap as u32, words: Fragment::EMPTY }),
+                    PieceKind::Gap(gap) if gap < gaps => {
+                        stretches.push(Stretch { gap: gap as u32, words: Fragment::EMPTY })
+                    }
                     PieceKind::Gap(_) => return None,
                 }
             }
@@ -146,7 +149,8 @@ impl Ranker {
         order.sort_unstable_by(|a, b| b.cmp(a));
         let stretches_of = |rule: &Queued| &stretches[rule.index() * gaps..][..gaps];
         let best = order.first()?;
-        let runs = stretches_of(best).iter().map(|stretch| stretch.words).chain([rules[best.index()].opening]);
+        let runs =
+            stretches_of(best).iter().map(|stretch| stretch.words).chain([rules[best.index()].opening]);
         let mut kept = Vec::with_capacity(order.len() * gaps);
         order.iter().for_each(|rule| kept.extend(stretches_of(rule)));
         Some(Ranked {

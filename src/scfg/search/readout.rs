@@ -84,7 +84,9 @@ impl<'a> Readout<'a> {
         let mut best = KBest::new(forest, scores, |edge, tails: &[Print]| {
             let print = |written| match written {
                 Written::Gap(gap) => tails[gap],
-                Written::Word(table, word) => Print(hasher.hash_one(table.grammar.target_words.string(word)), Print::BASE),
+                Written::Word(table, word) => {
+                    Print(hasher.hash_one(table.grammar.target_words.string(word)), Print::BASE)
+                }
                 Written::Copied(word) => Print(hasher.hash_one(word), Print::BASE),
             };
             options.distinct.then(|| self.applied(edge).target().map(print).fold(Print::EMPTY, Print::then))
@@ -100,7 +102,11 @@ impl<'a> Readout<'a> {
             while let Some(&Used { choice, .. }) = used.get(next) {
                 used[next].children = used.len();
                 let children = (0..forest.tails(choice.edge).len()).map(|gap| best.tail(choice, gap));
-                used.extend(children.map(|choice| Used { applied: self.applied(choice.edge), choice, children: 0 }));
+                used.extend(children.map(|choice| Used {
+                    applied: self.applied(choice.edge),
+                    choice,
+                    children: 0,
+                }));
                 next += 1;
             }
             Some(self.translation(&used, joiner))
@@ -164,7 +170,10 @@ impl<'a> Readout<'a> {
         for Used { applied, .. } in used {
             match applied {
                 Applied::Rule { table, scores, .. } => {
-                    values[table.first_value..].iter_mut().zip(*scores).for_each(|(sum, &score)| *sum += f64::from(score));
+                    values[table.first_value..]
+                        .iter_mut()
+                        .zip(*scores)
+                        .for_each(|(sum, &score)| *sum += f64::from(score));
                 }
                 _ => unknown += f64::from(UNKNOWN_PENALTY),
             }
@@ -178,7 +187,8 @@ impl<'a> Readout<'a> {
                 Kind::Table(_) => {}
             }
         }
-        let score = values.iter().zip(weights).map(|(value, &weight)| value * f64::from(weight)).sum::<f64>() as f32;
+        let score =
+            values.iter().zip(weights).map(|(value, &weight)| value * f64::from(weight)).sum::<f64>() as f32;
         let steps = || Derivation { steps: used.iter().map(|rule| self.step(rule)).collect() };
         let values = values.into_iter().map(|value| value as f32).collect();
         Translation { text, score, values, derivation: self.search.options.derivations.then(steps) }
@@ -188,15 +198,19 @@ impl<'a> Readout<'a> {
         let (chart, names) = (self.chart, self.search.model.0.labels.strings());
         let edge = self.hypotheses.origins[choice.edge].edge as usize;
         let Span { start, end, target_label } = chart.spans[chart.forest.head(edge)];
-        let gaps: Vec<Span> = chart.forest.tails(edge).iter().map(|&tail| chart.spans[tail as usize]).collect();
+        let gaps: Vec<Span> =
+            chart.forest.tails(edge).iter().map(|&tail| chart.spans[tail as usize]).collect();
         let labels = chart.labels_of(chart.edge_groups[edge] as usize);
         let name = |label: u32| names[label as usize].clone();
 
         let words = &self.source.words;
-        let source = (start..end).filter_map(|position| match gaps.iter().position(|gap| (gap.start..gap.end).contains(&position)) {
-            Some(gap) => (gaps[gap].start == position).then(|| Part::Gap { label: name(labels[1 + gap]), step: children + gap }),
-            None if position == 0 => Some(Part::Begin),
-            None => Some(words.get(position - 1).map_or(Part::End, |word| Part::Word(word.clone()))),
+        let source = (start..end).filter_map(|position| {
+            match gaps.iter().position(|gap| (gap.start..gap.end).contains(&position)) {
+                Some(gap) => (gaps[gap].start == position)
+                    .then(|| Part::Gap { label: name(labels[1 + gap]), step: children + gap }),
+                None if position == 0 => Some(Part::Begin),
+                None => Some(words.get(position - 1).map_or(Part::End, |word| Part::Word(word.clone()))),
+            }
         });
         let target = applied.target().map(|written| match written {
             Written::Gap(gap) => Part::Gap { label: name(gaps[gap].target_label), step: children + gap },

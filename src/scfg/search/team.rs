@@ -12,7 +12,11 @@ pub struct Team<'a, S> {
 
 impl<S: Send> Team<'_, S> {
     /// Each thread takes the next item as soon as it is free.
-    pub fn share<T>(&mut self, items: impl ExactSizeIterator<Item = T> + Send, job: impl Fn(&mut S, T) + Sync + Send) {
+    pub fn share<T>(
+        &mut self,
+        items: impl ExactSizeIterator<Item = T> + Send,
+        job: impl Fn(&mut S, T) + Sync + Send,
+    ) {
         let helpful = self.members.len().min(items.len());
         if helpful <= 1 {
             return items.for_each(|item| job(&mut self.members[0], item));

@@ -53,7 +53,7 @@ impl Source {
             InputFormat::Tags => tags::read(line, &mut source)?,
         }
         source.check()?;
-source.sort_labels();
+        source.sort_labels();
         let matches = labelling.patterns.as_ref().map(|patterns| patterns.labels(&source));
         source.keep(labelling.labels);
         source.labels.extend(matches.into_iter().flatten());
@@ -67,11 +67,14 @@ source.sort_labels();
         if len > limit {
             return Err(format!("the sentence has {len} words, and the limit is {limit}; split it"));
         }
-        if let Some(word) = self.words.iter().find(|word| word.split_ascii_whitespace().next() != Some(word)) {
+        if let Some(word) = self.words.iter().find(|word| word.split_ascii_whitespace().next() != Some(word))
+        {
             return Err(format!("the word {word:?} is empty or holds a space"));
         }
         match self.labels.iter().find(|span| span.start >= span.end || span.end > len) {
-            Some(Labelled { start, end, label }) => Err(format!("{label} is on words {start}..{end} of {len}")),
+            Some(Labelled { start, end, label }) => {
+                Err(format!("{label} is on words {start}..{end} of {len}"))
+            }
             None => Ok(()),
         }
     }
