@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Extraction;
 use super::corpus::Corpus;
 use super::labels::{HEAD, RuleLabels, Slot};
-use super::record::{Counted, Instance, SourceCell, as_word, link_places, take_counted};
+use super::record::{Counted, Instance, SOURCE, SourceCell, TARGET, as_word, link_places, take_counted};
 use super::score::CountsOfCounts;
 use super::settings::MAX_GAPS;
 use super::tally::{Count, Tally, as_float, one_over};
@@ -144,7 +144,11 @@ impl<'a> Counter<'a> {
             if self.shape.wanted {
                 self.passed += 1;
                 self.spell(labels, order);
-                self.hold(target_labels, self.shape.likeliest(rule), count)?;
+                self.hold(
+                    target_labels,
+                    [SOURCE, TARGET].map(|side| self.shape.likeliest(rule, side)),
+                    count,
+                )?;
             }
         }
         counts.clear();
@@ -168,13 +172,14 @@ impl<'a> Counter<'a> {
         gaps.zip(order).for_each(|(cell, &gap)| *cell = gap as u32);
     }
 
-    /// Puts the rule that was just spelt with those that wait.
-    fn hold(&mut self, target_labels: RuleLabels, alignment: usize, count: Count) -> Result<()> {
-        let Alignment { links, lexical } = &mut self.shape.alignments[alignment];
-        let links = &self.shape.links[links.clone()];
-        let lexical = *lexical.get_or_insert_with(|| {
-            self.corpus.word_tables.weigh([&self.shape.source, &self.target], links, &mut self.shares)
+    /// Puts the rule that was just spelt with those that wait. Each lexical weight has its own alignment.
+    fn hold(&mut self, target_labels: RuleLabels, alignments: [usize; 2], count: Count) -> Result<()> {
+        let lexical = [SOURCE, TARGET].map(|side| {
+            let Alignment { links, lexical } = &mut self.shape.alignments[alignments[side]];
+            let (sides, links) = ([&self.shape.source[..], &self.target], &self.shape.links[links.clone()]);
+            lexical.get_or_insert_with(|| self.corpus.word_tables.weigh(sides, links, &mut self.shares))[side]
         });
+        let links = &self.shape.links[self.shape.alignments[alignments[TARGET]].links.clone()];
         let links = if self.job.moses_table.is_some() { links } else { &[] };
         let ([source, target], cells) = (&self.sides, &mut self.waiting.cells);
         let start = cells.len();
@@ -218,15 +223,15 @@ impl<'a> Counter<'a> {
 }
 
 impl Shape {
-    /// The alignment that a rule was seen with most. Ties go by the links, target word by target word.
-    fn likeliest(&self, rule: &[((Key, u32), Count)]) -> usize {
-        let by_target = |alignment: u32| {
-            let mut links = self.links[self.alignments[alignment as usize].links.clone()].to_vec();
-            links.sort_unstable();
-            links.into_iter().map(link_places).map(|[source, target]| (std::cmp::Reverse(target), source))
+    /// The alignment that a rule was seen with most. Ties go as in Moses: by the links of each word of `side`.
+    fn likeliest(&self, rule: &[((Key, u32), Count)], side: usize) -> usize {
+        let links = |alignment: u32| {
+            let links = self.links[self.alignments[alignment as usize].links.clone()].iter();
+            let mut links: Vec<_> = links.map(|&link| link_places(link)).collect();
+            links.sort_by_key(|places| places[side]);
+            links.into_iter().map(move |places| (std::cmp::Reverse(places[side]), places[1 - side]))
         };
-        let best =
-            rule.iter().max_by(|a, b| a.1.cmp(&b.1).then_with(|| by_target(a.0.1).cmp(by_target(b.0.1))));
+        let best = rule.iter().max_by(|a, b| a.1.cmp(&b.1).then_with(|| links(a.0.1).cmp(links(b.0.1))));
         best.expect("a rule has been seen").0.1 as usize
     }
 }

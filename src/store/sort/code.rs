@@ -8,13 +8,25 @@ pub const MAX_BYTES: usize = 5;
 pub fn encode(cells: &[u32], bytes: &mut Vec<u8>) -> usize {
     let mut end = bytes.len();
     bytes.resize(end + MAX_BYTES * cells.len() + PADDING, 0);
-    for &cell in cells {
-        let extra = (cell | 1).ilog2() / 7;
-        let code = (u64::from(cell) << 1 | 1) << extra;
-        bytes[end..end + 8].copy_from_slice(&code.to_le_bytes());
-        end += extra as usize + 1;
+    let bytes = bytes.as_mut_slice();
+    for (code, len) in cells.iter().map(|&cell| code(cell)) {
+        bytes[end..][..8].copy_from_slice(&code);
+        end += len;
     }
     end
+}
+
+/// Appends the code of one number.
+pub fn append(cell: u32, bytes: &mut Vec<u8>) {
+    let ((code, len), start) = (code(cell), bytes.len());
+    bytes.extend_from_slice(&code);
+    bytes.truncate(start + len);
+}
+
+fn code(cell: u32) -> ([u8; 8], usize) {
+    // Divides by 7.
+    let extra = ((cell | 1).ilog2() * 37) >> 8;
+    (((u64::from(cell) << 1 | 1) << extra).to_le_bytes(), extra as usize + 1)
 }
 
 /// The number at `place` in padded bytes. Moves `place` past it.

@@ -3,21 +3,17 @@
 //! A record is a list of `u32`; small numbers take less room. The order is not that of the numbers, but it
 //! depends on nothing except the records, and those that start alike come together.
 
+mod batch;
 mod code;
 mod run;
 
 use std::sync::{Mutex, MutexGuard};
 
+pub use self::batch::Batch;
 use self::code::PADDING;
 use self::run::{Merge, Run, RunWriter};
 use super::scratch::{BLOCK_BYTES, Scratch};
-use crate::error::{Error, Result};
-
-/// The longest record.
-const MAX_CELLS: usize = 6000;
-/// A key is a byte of part, the first 11 bytes of the record, and 4 of its place in the batch.
-const PART_SHIFT: u32 = 120;
-const PLACE_BITS: u32 = 32;
+use crate::error::Result;
 
 /// Records, in parts that are sorted apart, so that each thread can read its own.
 pub struct Sorter<'a> {
@@ -35,9 +31,7 @@ impl<'a> Sorter<'a> {
 
     /// One thread's way in.
     pub fn batch(&self) -> Batch<'_> {
-        let eighth = self.scratch.share() / 8;
-        let keys = Vec::with_capacity(3 * eighth / size_of::<u128>());
-        Batch { sorter: self, bytes: Vec::with_capacity(5 * eighth), keys }
+        Batch::new(self)
     }
 
     /// Takes the records of a part out, in order. Every batch must have been finished.
@@ -64,58 +58,6 @@ impl<'a> Sorter<'a> {
 
     fn runs(&self, part: usize) -> MutexGuard<'_, Vec<Run>> {
         self.parts[part].lock().expect("nothing panics under this lock")
-    }
-}
-
-/// Records on their way into a [`Sorter`].
-pub struct Batch<'a> {
-    sorter: &'a Sorter<'a>,
-    /// Coded records, each after two bytes of length.
-    bytes: Vec<u8>,
-    keys: Vec<u128>,
-}
-
-impl Batch<'_> {
-    pub fn push(&mut self, part: usize, record: &[u32]) -> Result<()> {
-        if record.len() > MAX_CELLS {
-            return Err(Error::Input(format!("a rule has over {MAX_CELLS} symbols, scores and links")));
-        }
-        let room = 2 + code::MAX_BYTES * record.len() + PADDING;
-        if self.keys.len() == self.keys.capacity() || self.bytes.len() + room > self.bytes.capacity() {
-            self.flush()?;
-        }
-        self.bytes.extend([0; 2]);
-        let start = self.bytes.len();
-        let end = code::encode(record, &mut self.bytes);
-        self.bytes[start - 2..start].copy_from_slice(&((end - start) as u16).to_le_bytes());
-        let prefix = code::prefix(&self.bytes[start..]) >> (8 + PLACE_BITS) << PLACE_BITS;
-        self.keys.push((part as u128) << PART_SHIFT | prefix | start as u128);
-        self.bytes.truncate(end);
-        Ok(())
-    }
-
-    pub fn finish(mut self) -> Result<()> {
-        self.flush()
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        let record = |key: &u128| {
-            let (before, rest) = self.bytes.split_at(*key as u32 as usize);
-            &rest[..u16::from_le_bytes(*before.last_chunk().expect("its length comes first")).into()]
-        };
-        self.keys.sort_unstable();
-        for keys in self.keys.chunk_by_mut(|a, b| a >> PART_SHIFT == b >> PART_SHIFT) {
-            let mut writer = RunWriter::new(self.sorter.scratch);
-            for tied in keys.chunk_by_mut(|a, b| a >> PLACE_BITS == b >> PLACE_BITS) {
-                tied.sort_unstable_by_key(record);
-                tied.iter().try_for_each(|key| writer.add(record(key)))?;
-            }
-            let run = writer.finish()?;
-            self.sorter.runs((keys[0] >> PART_SHIFT) as usize).push(run);
-        }
-        self.keys.clear();
-        self.bytes.clear();
-        Ok(())
     }
 }
 

@@ -23,13 +23,13 @@ impl<'a> RunWriter<'a> {
     }
 
     pub fn add(&mut self, record: &[u8]) -> Result<()> {
-        let shared = record.iter().zip(&self.previous).take_while(|(new, old)| new == old).count();
+        let shared = shared_bytes(record, &self.previous);
         let rest = &record[shared..];
         if self.block.len() + 2 * code::MAX_BYTES + rest.len() > BLOCK_BYTES {
             self.close_block()?;
         }
-        let end = code::encode(&[shared as u32, rest.len() as u32], &mut self.block);
-        self.block.truncate(end);
+        code::append(shared as u32, &mut self.block);
+        code::append(rest.len() as u32, &mut self.block);
         self.block.extend_from_slice(rest);
         record.clone_into(&mut self.previous);
         Ok(())
@@ -46,6 +46,19 @@ impl<'a> RunWriter<'a> {
         self.close_block()?;
         Ok(self.run)
     }
+}
+
+/// How many first bytes agree. It compares eight at a time, so it may miss the last few.
+fn shared_bytes(a: &[u8], b: &[u8]) -> usize {
+    let mut shared = 0;
+    for (a, b) in a.as_chunks().0.iter().zip(b.as_chunks().0) {
+        let difference = u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b);
+        shared += difference.trailing_zeros() as usize / 8;
+        if difference != 0 {
+            break;
+        }
+    }
+    shared
 }
 
 struct RunReader {
