@@ -22,12 +22,14 @@ const BYTES_A_WORD: usize = 256;
 /// Roughly what the allocator adds to a pair's four lists.
 const BYTES_A_PAIR: usize = 64;
 
+/// The spans that have labels, sorted, with their offers.
+type SpanOffers = Box<[([u16; 2], u32)]>;
+
 pub struct Pair {
     pub words: [Box<[u32]>; 2],
     /// Sorted and distinct.
     pub links: Box<[[u16; 2]]>,
-    /// The spans that have labels, sorted, with their offers.
-    offers: Box<[([u16; 2], u32)]>,
+    offers: SpanOffers,
 }
 
 impl Pair {
@@ -217,11 +219,7 @@ impl Corpus {
         Ok(())
     }
 
-    fn number_spans(
-        &mut self,
-        sentence: &Source,
-        job: &Extraction,
-    ) -> Result<Box<[([u16; 2], u32)]>, String> {
+    fn number_spans(&mut self, sentence: &Source, job: &Extraction) -> Result<SpanOffers, String> {
         let whole = [0, sentence.words.len()];
         let mut spans = std::collections::BTreeMap::from([(whole, Vec::new())]);
         for span in sentence.labels.iter().filter(|_| job.rules.span_labels != SpanLabels::None) {

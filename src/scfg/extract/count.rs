@@ -90,7 +90,7 @@ impl<'a> Counter<'a> {
         }
         if new_target || instance.source != self.shape.source {
             self.close_shape()?;
-            self.open_shape(instance.source);
+            self.open_shape(instance);
         }
         let Shape { wanted, links, alignments, counts, .. } = &mut self.shape;
         if *wanted && alignments.last().is_none_or(|last| links[last.links.clone()] != *instance.links) {
@@ -112,9 +112,9 @@ impl<'a> Counter<'a> {
         Ok((self.counts_of_counts, self.passed))
     }
 
-    fn open_shape(&mut self, source: &[u32]) {
+    fn open_shape(&mut self, &Instance { source, wanted, .. }: &Instance) {
         source.clone_into(&mut self.shape.source);
-        self.shape.wanted = self.corpus.filter.as_ref().is_none_or(|filter| filter.admits(source));
+        self.shape.wanted = wanted;
         self.slots.clear();
         let mut touches_previous = false;
         for is_gap in source.iter().map(|&cell| as_word(cell).is_none()) {

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::corpus::Pair;
+use super::corpus::{Corpus, Pair};
+use super::filter::Filter;
 use super::labels::{Offers, Slot};
 use super::phrases::{Phrase, Phrases};
 use super::record::{Instance, SOURCE, TARGET, link_cell, word_cell};
@@ -46,22 +47,26 @@ struct Spelling {
     source: Vec<u32>,
     links: Vec<u32>,
     offers: Vec<u32>,
+    wanted: bool,
 }
 
 pub struct Enumerator<'a> {
     settings: &'a RuleSettings,
     offers: &'a Offers,
+    filter: Option<&'a Filter>,
     pair: &'a Pair,
     phrases: Phrases<'a>,
 }
 
 impl<'a> Enumerator<'a> {
-    pub fn new(pair: &'a Pair, offers: &'a Offers, settings: &'a RuleSettings) -> Self {
-        Self { settings, offers, pair, phrases: Phrases::new(pair, offers, settings.max_span) }
+    pub fn new(pair: &'a Pair, corpus: &'a Corpus, settings: &'a RuleSettings) -> Self {
+        let (offers, filter) = (&corpus.offers, corpus.filter.as_ref());
+        Self { settings, offers, filter, pair, phrases: Phrases::new(pair, offers, settings.max_span) }
     }
 
     pub fn run(&self, sink: &mut impl Sink) -> Result<()> {
         let (mut frame, mut spelling, mut parents) = (Frame::default(), Spelling::default(), Vec::new());
+        let mut allowed = Vec::new();
         for start in 0..self.pair.words[SOURCE].len() {
             for (end, phrase) in self.phrases.starting(start).filter(|(_, it)| self.offers.is_head(it.offer))
             {
@@ -71,6 +76,7 @@ impl<'a> Enumerator<'a> {
                 // A rule's count depends on how many its phrase pair has, so they are walked twice.
                 self.frames(start..end, &mut frame, &mut |frame| {
                     let share = self.share(phrase, frame);
+                    allowed.push(share > 0);
                     for (parent, divisor) in parents.iter_mut().filter(|_| share > 0) {
                         self.placements(frame, parent, &mut |_| {
                             *divisor = divisor.saturating_add(share);
@@ -79,16 +85,17 @@ impl<'a> Enumerator<'a> {
                     }
                     sink.tick()
                 })?;
+                let mut allowed = allowed.drain(..);
                 self.frames(start..end, &mut frame, &mut |frame| {
-                    if self.share(phrase, frame) == 0 {
+                    if allowed.next() == Some(false) {
                         return sink.tick();
                     }
                     self.spell_source(phrase, frame, &mut spelling);
                     parents.iter().try_for_each(|(parent, divisor)| {
                         self.placements(frame, parent, &mut |holes| {
                             self.spell_target(frame, parent, holes, &mut spelling);
-                            let Spelling { target, source, links, offers } = &spelling;
-                            sink.add(&Instance { target, source, links, offers, divisor: *divisor })
+                            let Spelling { ref target, ref source, ref links, ref offers, wanted } = spelling;
+                            sink.add(&Instance { target, source, links, offers, divisor: *divisor, wanted })
                         })
                     })
                 })?;
@@ -189,7 +196,12 @@ impl<'a> Enumerator<'a> {
         })
     }
 
-    fn spell_source(&self, head: &Phrase, frame: &Frame, Spelling { source, offers, .. }: &mut Spelling) {
+    fn spell_source(
+        &self,
+        head: &Phrase,
+        frame: &Frame,
+        Spelling { source, offers, wanted, .. }: &mut Spelling,
+    ) {
         source.resize(frame.len(), 0);
         for &(place, word) in &frame.words {
             source[place] = word_cell(self.pair.words[SOURCE][word]);
@@ -197,6 +209,7 @@ impl<'a> Enumerator<'a> {
         for (rank, &gap) in frame.target_order()[..frame.gaps.len()].iter().enumerate() {
             source[frame.gaps[gap].0] = rank as u32;
         }
+        *wanted = self.filter.is_none_or(|filter| filter.admits(source));
         offers.clear();
         offers.push(head.offer);
         offers.extend(frame.slots.iter().map(|slot| slot.offer));
@@ -209,7 +222,7 @@ impl<'a> Enumerator<'a> {
         holes: &[Range<usize>],
         spelling: &mut Spelling,
     ) {
-        let Spelling { target, links, .. } = spelling;
+        let Spelling { target, links, wanted, .. } = spelling;
         let words = |span: Range<usize>| self.pair.words[TARGET][span].iter().map(|&word| word_cell(word));
         let mut next = parent.start;
         target.clear();
@@ -220,7 +233,7 @@ impl<'a> Enumerator<'a> {
         }
         target.extend(words(next..parent.end));
         links.clear();
-        for &(place, word) in &frame.words {
+        for &(place, word) in frame.words.iter().filter(|_| *wanted) {
             links.extend(self.phrases.linked(word).map(|linked| {
                 let hidden: usize =
                     holes.iter().map(|hole| usize::from(hole.start < linked) * (hole.len() - 1)).sum();

@@ -45,12 +45,14 @@ pub struct Instance<'a> {
     pub target: &'a [u32],
     /// A gap is its rank among the target side's gaps.
     pub source: &'a [u32],
-    /// Between words only.
+    /// Between words only. Left out unless the rule is wanted.
     pub links: &'a [u32],
     /// The numbers of the head's offer of labels, and then of each gap's.
     pub offers: &'a [u32],
     /// Each labelling counts one over this.
     pub divisor: u32,
+    /// Whether the source side passes the filter. The others only add to c(e) and the counts of counts.
+    pub wanted: bool,
 }
 
 impl<'a> Instance<'a> {
@@ -59,12 +61,12 @@ impl<'a> Instance<'a> {
         [self.target, self.source, self.links, self.offers]
             .iter()
             .for_each(|cells| push_counted(record, cells));
-        record.push(self.divisor);
+        record.extend([self.divisor, self.wanted.into()]);
     }
 
     pub fn read(mut record: &'a [u32]) -> Self {
         let [target, source, links, offers] = [(); 4].map(|()| take_counted(&mut record));
-        Self { target, source, links, offers, divisor: record[0] }
+        Self { target, source, links, offers, divisor: record[0], wanted: record[1] != 0 }
     }
 }
 

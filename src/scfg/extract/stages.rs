@@ -84,14 +84,14 @@ impl Stages<'_> {
 
     /// Returns the number of instances.
     pub fn enumerate(&self, by_target: &Sorter) -> Result<u64> {
-        let Corpus { pairs, offers, .. } = self.corpus;
+        let pairs = &self.corpus.pairs;
         let meter = self.meter("sentence pairs", pairs.len() as u64);
         let instances = self.share_out(pairs.len(), |tasks| {
             let (batch, parts) = (by_target.batch(), self.parts() as u64);
             let mut dealer =
                 Dealer { batch, parts, meter: &meter, record: Vec::new(), ticks: 0, instances: 0 };
             for pair in tasks {
-                Enumerator::new(&pairs[pair], offers, &self.job.rules).run(&mut dealer)?;
+                Enumerator::new(&pairs[pair], self.corpus, &self.job.rules).run(&mut dealer)?;
                 meter.add(1)?;
             }
             dealer.batch.finish().map(|()| dealer.instances)
