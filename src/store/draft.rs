@@ -20,11 +20,6 @@ impl Draft {
         Ok(Self { scratch: BufWriter::with_capacity(1 << 18, scratch), path: path.to_owned() })
     }
 
-    /// The name that the file will have.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
     /// Does the slow part for all before any is renamed, so that they appear within an instant.
     pub fn publish_all(mut drafts: Vec<Self>) -> Result<()> {
         drafts.iter_mut().try_for_each(Self::sync)?;

@@ -1,7 +1,6 @@
 //! Reading ARPA files, as KenLM, SRILM, IRSTLM and others write them.
 
 use std::borrow::Cow;
-use std::f32::consts::LN_10;
 use std::io::{Seek, Write};
 use std::path::Path;
 
@@ -41,8 +40,8 @@ struct Reader {
 
 fn logarithm(field: &str) -> Result<f32, String> {
     match field.parse::<f32>() {
-        Ok(f32::NEG_INFINITY) => Ok(LOG_ZERO * LN_10),
-        Ok(value) if value.abs() < 1e30 => Ok(value * LN_10),
+        Ok(f32::NEG_INFINITY) => Ok(LOG_ZERO),
+        Ok(value) if value.abs() < 1e9 => Ok(value),
         _ => Err(format!("expected a base-10 logarithm, but found `{field}`")),
     }
 }

@@ -1,6 +1,5 @@
 //! Collecting n-grams, shorter ones first, and writing them as a model.
 
-use std::f32::consts::LN_10;
 use std::io::{self, Seek, Write};
 
 use hashbrown::HashMap;
@@ -12,7 +11,7 @@ use crate::store::TensorStream;
 use crate::text::Interner;
 
 /// What Moses gives a word outside a model that has no `<unk>`.
-const UNLISTED: f32 = -100.0 * LN_10;
+const UNLISTED: f32 = -100.0;
 /// The most n-grams that a file may list. Each can bring in missing shorter ones, which need numbers too.
 pub const MAX_NGRAMS: usize = 1_000_000_000;
 

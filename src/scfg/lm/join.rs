@@ -51,7 +51,7 @@ impl Default for Junctions {
     }
 }
 
-/// With no model, every score is 0.
+/// Scores are base-10 logarithms. With no model, they are 0.
 pub struct Joiner<'a> {
     model: Option<View<'a>>,
     junctions: &'a mut Junctions,

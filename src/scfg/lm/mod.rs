@@ -30,7 +30,7 @@ struct Ngram {
     word: u32,
     /// Without the first word, and the two flags.
     suffix_and_flags: u32,
-    /// Natural logarithms.
+    /// Base-10 logarithms, as in the ARPA file.
     probability: f32,
     backoff: f32,
 }

@@ -65,6 +65,7 @@ impl Cube {
         let is_root = node + 1 == chart.forest.nodes();
         (self.best, self.beam) = (f32::NEG_INFINITY, limits.beam(slack[node]));
 
+        let pops = limits.pops(slack[node], is_root || chart.spans[node].start == 0);
         self.edges.clear();
         let edges =
             chart.forest.edges(node).map(|edge| (chart.forest.edge_slack(node, edge, inside, slack), edge));
@@ -79,7 +80,7 @@ impl Cube {
         }
 
         while let Some(next) = self.queue.pop().filter(|next| next.score() >= self.best - self.beam) {
-            if self.popped.len() == limits.pops {
+            if self.popped.len() >= pops {
                 found.cut_short = true;
                 break;
             }

@@ -9,7 +9,7 @@ use crate::scfg::options::MAX_POPS;
 pub fn knob(index: usize) -> f32 {
     static K: std::sync::OnceLock<Vec<f32>> = std::sync::OnceLock::new();
     K.get_or_init(|| {
-        std::env::var("K").unwrap_or("20 10 0.3 1".into()).split(' ').map(|v| v.parse().unwrap()).collect()
+        std::env::var("K").unwrap_or("20 10 0.3 1 1 1000 1".into()).split(' ').map(|v| v.parse().unwrap()).collect()
     })[index]
 }
 
@@ -56,6 +56,12 @@ impl Limits {
     /// The same limits with no margin, if these have one.
     pub fn without_margin(&self) -> Option<Self> {
         (self.margin < f32::MAX).then_some(Self { margin: f32::MAX, widest_beam: f32::MAX, ..*self })
+    }
+
+    pub fn pops(&self, slack: f32, anchored: bool) -> usize {
+        if self.margin == f32::MAX { return self.pops; }
+        let s = slack / self.margin * knob(0);
+        (self.pops as f32 * if anchored { knob(6) } else { knob(4) } * (-s / knob(5)).exp()).ceil() as usize
     }
 
     /// How far behind a node's best hypothesis the others may be.

@@ -67,7 +67,7 @@ pub struct Search {
 impl Search {
     pub fn new(model: &Model, options: &Options) -> Self {
         let scale = Scale::new(&model.0, &options.weights.values);
-        let limits = Limits::new(&options.pruning, scale.language_model);
+        let limits = Limits::new(&options.pruning, scale.language_model / std::f32::consts::LN_10);
         Self { model: model.clone(), options: options.clone(), scale, limits, cache: RankCache::default() }
     }
 
@@ -80,7 +80,7 @@ impl Search {
         space.chart.parse(&self.model.0, source, team)?;
         let ranked = self.rank(source, &space.chart, team)?;
         let Chart { forest, edge_groups, .. } = &mut space.chart;
-        let bonus = self.scale.language_model * limits::knob(3);
+        let bonus = self.scale.language_model * limits::knob(3) / 2.3;
         let hopes: Vec<f32> =
             ranked.iter().map(|group| group.rules[0].score + bonus * group.runs as f32).collect();
         forest

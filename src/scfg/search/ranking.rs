@@ -1,5 +1,6 @@
 //! A group's best rules under the current weights, made ready for the search and kept for later sentences.
 
+use std::f32::consts::LN_10;
 use std::sync::{Arc, RwLock};
 
 use hashbrown::HashMap;
@@ -19,6 +20,7 @@ const CACHE_BYTES: usize = 128 << 20;
 /// The weights, by their part in the search. A feature that the model lacks weighs 0.
 #[derive(Default)]
 pub struct Scale {
+    /// For base-10 logarithms, although the feature is a natural one.
     pub language_model: f32,
     unknown: f32,
     word: f32,
@@ -31,7 +33,7 @@ impl Scale {
         let mut scale = Self { all: weights.to_vec(), ..Self::default() };
         for (feature, place) in model.layout() {
             match feature.kind {
-                Kind::LanguageModel(_) => scale.language_model = weights[place],
+                Kind::LanguageModel(_) => scale.language_model = weights[place] * LN_10,
                 Kind::UnknownWords => scale.unknown = weights[place],
                 Kind::Words => scale.word = weights[place],
                 Kind::Rules => scale.rule = weights[place],

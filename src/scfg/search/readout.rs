@@ -1,5 +1,6 @@
 //! From the forest of hypotheses to translations: their words, feature values and derivations.
 
+use std::f32::consts::LN_10;
 use std::hash::BuildHasher;
 
 use hashbrown::DefaultHashBuilder;
@@ -139,59 +140,72 @@ impl<'a> Readout<'a> {
         None
     }
 
-    /// The features are counted afresh, and the language model reads from left to right.
-    fn translation(&self, used: &[Used], joiner: &mut Joiner) -> Translation {
-        let (model, weights) = (&*self.search.model.0, &self.search.options.weights.values);
-        let (mut text, mut words, mut state, mut log_probability) = (String::new(), 0, Fragment::EMPTY, 0.0);
+    fn text(&self, used: &[Used]) -> String {
+        let mut text = String::new();
         let mut write = |word: &str| text.extend([word, " "]);
         let mut pending = vec![(Written::Gap(0), 0)];
         while let Some((written, children)) = pending.pop() {
-            let lm_word = match written {
+            match written {
                 Written::Gap(gap) => {
                     let Used { applied, children, .. } = used[children + gap];
                     pending.extend(applied.target().rev().map(|written| (written, children)));
-                    continue;
                 }
-                Written::Word(table, word) => {
-                    self.spell(table, word, &mut write);
-                    model.lm_word_of(table, word).expect("it was looked up when its rule was ranked")
-                }
-                Written::Copied(word) => {
-                    write(word);
-                    model.lm_word(&unescape(word))
-                }
-            };
-            words += 1;
-            log_probability += f64::from(joiner.append_word(&mut state, lm_word));
-        }
-        text.pop();
-
-        let (mut values, mut unknown) = (vec![0.0; weights.len()], 0.0);
-        for Used { applied, .. } in used {
-            match applied {
-                Applied::Rule { table, scores, .. } => {
-                    values[table.first_value..]
-                        .iter_mut()
-                        .zip(*scores)
-                        .for_each(|(sum, &score)| *sum += f64::from(score));
-                }
-                _ => unknown += f64::from(UNKNOWN_PENALTY),
+                Written::Word(table, word) => drop(self.spell(table, word, &mut write)),
+                Written::Copied(word) => write(word),
             }
         }
-        for (feature, place) in model.layout() {
+        text.pop();
+        text
+    }
+
+    /// The language model's value, summed from the leaves up as the search summed it.
+    fn log_probability(&self, used: &[Used], joiner: &mut Joiner) -> f32 {
+        let model = &*self.search.model.0;
+        let mut scored = vec![(Fragment::EMPTY, 0.0); used.len()];
+        for (place, Used { applied, children, .. }) in used.iter().enumerate().rev() {
+            let (mut text, mut below, mut own) = (Fragment::EMPTY, 0.0, 0.0);
+            for written in applied.target() {
+                own += match written {
+                    Written::Gap(gap) => {
+                        below += scored[children + gap].1;
+                        joiner.append(&mut text, scored[children + gap].0)
+                    }
+                    Written::Word(table, word) => {
+                        let word = model.lm_word_of(table, word).expect("it was found when its rule was ranked");
+                        joiner.append_word(&mut text, word)
+                    }
+                    Written::Copied(word) => joiner.append_word(&mut text, model.lm_word(&unescape(word))),
+                };
+            }
+            scored[place] = (text, below + own * LN_10);
+        }
+        scored[0].1
+    }
+
+    fn translation(&self, used: &[Used], joiner: &mut Joiner) -> Translation {
+        let weights = &self.search.options.weights.values;
+        let (mut values, mut unknown, mut words) = (vec![0.0; weights.len()], 0.0, 0);
+        for Used { applied, .. } in used {
+            words += applied.target().filter(|written| !matches!(written, Written::Gap(_))).count() as i32;
+            match applied {
+                Applied::Rule { table, scores, .. } => {
+                    values[table.first_value..].iter_mut().zip(*scores).for_each(|(sum, score)| *sum += score);
+                }
+                _ => unknown += UNKNOWN_PENALTY,
+            }
+        }
+        for (feature, place) in self.search.model.0.layout() {
             match feature.kind {
-                Kind::LanguageModel(_) => values[place] = log_probability,
+                Kind::LanguageModel(_) => values[place] = self.log_probability(used, joiner),
                 Kind::UnknownWords => values[place] = unknown,
-                Kind::Words => values[place] = f64::from(-words),
-                Kind::Rules => values[place] = used.len() as f64,
+                Kind::Words => values[place] = -words as f32,
+                Kind::Rules => values[place] = used.len() as f32,
                 Kind::Table(_) => {}
             }
         }
-        let score =
-            values.iter().zip(weights).map(|(value, &weight)| value * f64::from(weight)).sum::<f64>() as f32;
+        let score = values.iter().zip(weights).map(|(&value, &weight)| f64::from(value) * f64::from(weight)).sum::<f64>();
         let steps = || Derivation { steps: used.iter().map(|rule| self.step(rule)).collect() };
-        let values = values.into_iter().map(|value| value as f32).collect();
-        Translation { text, score, values, derivation: self.search.options.derivations.then(steps) }
+        Translation { text: self.text(used), score: score as f32, values, derivation: self.search.options.derivations.then(steps) }
     }
 
     fn step(&self, &Used { applied, choice, children }: &Used) -> Step {
