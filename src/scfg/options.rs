@@ -12,7 +12,8 @@ pub const MAX_N_BEST: usize = 1_000_000;
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Pruning {
-    /// The most hypotheses tried for a span and target label.
+    /// The hypotheses tried for a span and target label. Under a margin, the most promising spans get up to three
+    /// times as many, and the others far fewer.
     pub pop_limit: usize,
     /// The most that are kept of those; 0 keeps all.
     pub stack: usize,
@@ -21,7 +22,7 @@ pub struct Pruning {
     /// Drops what is less likely than this share of the span's best; 0 also turns [`Pruning::margin`] off.
     pub beam_threshold: f32,
     /// How far, in nats of the language model, a rule's best sentence may be behind the best of all before that
-    /// model has joined the pieces. `None` lets it grow with the pop limit.
+    /// model has joined the pieces. `None` is 15 at a pop limit of 100, and 20 at 1,000; infinity turns it off.
     pub margin: Option<f32>,
     /// Tries everything, and ignores the other fields. It is for short sentences, and for tests.
     pub exhaustive: bool,

@@ -6,6 +6,10 @@
 mod arpa;
 mod build;
 mod join;
+#[cfg(test)]
+pub mod plain;
+#[cfg(test)]
+mod tests;
 
 pub use self::arpa::compile_arpa;
 pub use self::join::{Fragment, Joiner, Junctions};

@@ -63,9 +63,9 @@ impl Cube {
         self.numbers.clear();
         self.popped.clear();
         let is_root = node + 1 == chart.forest.nodes();
-        (self.best, self.beam) = (f32::NEG_INFINITY, limits.beam(slack[node]));
+        let (pops, beam) = limits.at(slack[node]);
+        (self.best, self.beam) = (f32::NEG_INFINITY, beam);
 
-        let pops = limits.pops(slack[node], is_root || chart.spans[node].start == 0);
         self.edges.clear();
         let edges =
             chart.forest.edges(node).map(|edge| (chart.forest.edge_slack(node, edge, inside, slack), edge));

@@ -15,6 +15,8 @@ mod matching;
 mod ranking;
 mod readout;
 mod team;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -67,7 +69,7 @@ pub struct Search {
 impl Search {
     pub fn new(model: &Model, options: &Options) -> Self {
         let scale = Scale::new(&model.0, &options.weights.values);
-        let limits = Limits::new(&options.pruning, scale.language_model / std::f32::consts::LN_10);
+        let limits = Limits::new(&options.pruning, scale.language_model);
         Self { model: model.clone(), options: options.clone(), scale, limits, cache: RankCache::default() }
     }
 
@@ -80,9 +82,7 @@ impl Search {
         space.chart.parse(&self.model.0, source, team)?;
         let ranked = self.rank(source, &space.chart, team)?;
         let Chart { forest, edge_groups, .. } = &mut space.chart;
-        let bonus = self.scale.language_model * limits::knob(3) / 2.3;
-        let hopes: Vec<f32> =
-            ranked.iter().map(|group| group.rules[0].score + bonus * group.runs as f32).collect();
+        let hopes: Vec<f32> = ranked.iter().map(|group| group.rules[0].score).collect();
         forest
             .weights
             .iter_mut()

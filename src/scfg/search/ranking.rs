@@ -66,8 +66,6 @@ pub struct Ranked {
     pub rules: Box<[RankedRule]>,
     /// For each rule, one for each gap, in target order.
     stretches: Box<[Stretch]>,
-    /// The runs of words in the best rule.
-    pub runs: u32,
 }
 
 impl Ranked {
@@ -76,8 +74,7 @@ impl Ranked {
     }
 
     fn single(score: f32, opening: Fragment, stretches: &[Stretch]) -> Self {
-        let runs = u32::from(opening != Fragment::EMPTY);
-        Self { rules: [RankedRule { score, place: 0, opening }].into(), stretches: stretches.into(), runs }
+        Self { rules: [RankedRule { score, place: 0, opening }].into(), stretches: stretches.into() }
     }
 
     pub fn goal() -> Self {
@@ -149,17 +146,10 @@ impl Ranker {
             order.truncate(limit);
         }
         order.sort_unstable_by(|a, b| b.cmp(a));
-        let stretches_of = |rule: &Queued| &stretches[rule.index() * gaps..][..gaps];
-        let best = order.first()?;
-        let runs =
-            stretches_of(best).iter().map(|stretch| stretch.words).chain([rules[best.index()].opening]);
         let mut kept = Vec::with_capacity(order.len() * gaps);
-        order.iter().for_each(|rule| kept.extend(stretches_of(rule)));
-        Some(Ranked {
-            runs: runs.filter(|&run| run != Fragment::EMPTY).count() as u32,
-            rules: order.iter().map(|rule| rules[rule.index()]).collect(),
-            stretches: kept.into(),
-        })
+        order.iter().for_each(|rule| kept.extend(&stretches[rule.index() * gaps..][..gaps]));
+        let rules = order.iter().map(|rule| rules[rule.index()]).collect();
+        (!order.is_empty()).then(|| Ranked { rules, stretches: kept.into() })
     }
 }
 

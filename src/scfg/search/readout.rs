@@ -2,6 +2,7 @@
 
 use std::f32::consts::LN_10;
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use hashbrown::DefaultHashBuilder;
 
@@ -63,11 +64,11 @@ impl<'a> Applied<'a> {
     }
 }
 
-/// A rule of a derivation, and the place of its first child. A rule's children are together, after it.
+/// A rule of a derivation, and the places of its children, which are after it.
 struct Used<'a> {
     applied: Applied<'a>,
     choice: Choice,
-    children: usize,
+    children: Range<usize>,
 }
 
 pub struct Readout<'a> {
@@ -98,15 +99,16 @@ impl<'a> Readout<'a> {
             let goal = best.get(root, rank)?;
             let top = best.tail(goal, 0);
             used.clear();
-            used.push(Used { applied: self.applied(top.edge), choice: top, children: 0 });
+            used.push(Used { applied: self.applied(top.edge), choice: top, children: 0..0 });
             let mut next = 0;
             while let Some(&Used { choice, .. }) = used.get(next) {
-                used[next].children = used.len();
-                let children = (0..forest.tails(choice.edge).len()).map(|gap| best.tail(choice, gap));
+                let gaps = forest.tails(choice.edge).len();
+                used[next].children = used.len()..used.len() + gaps;
+                let children = (0..gaps).map(|gap| best.tail(choice, gap));
                 used.extend(children.map(|choice| Used {
                     applied: self.applied(choice.edge),
                     choice,
-                    children: 0,
+                    children: 0..0,
                 }));
                 next += 1;
             }
@@ -144,11 +146,11 @@ impl<'a> Readout<'a> {
         let mut text = String::new();
         let mut write = |word: &str| text.extend([word, " "]);
         let mut pending = vec![(Written::Gap(0), 0)];
-        while let Some((written, children)) = pending.pop() {
+        while let Some((written, first)) = pending.pop() {
             match written {
                 Written::Gap(gap) => {
-                    let Used { applied, children, .. } = used[children + gap];
-                    pending.extend(applied.target().rev().map(|written| (written, children)));
+                    let Used { applied, children, .. } = &used[first + gap];
+                    pending.extend(applied.target().rev().map(|written| (written, children.start)));
                 }
                 Written::Word(table, word) => drop(self.spell(table, word, &mut write)),
                 Written::Copied(word) => write(word),
@@ -163,21 +165,20 @@ impl<'a> Readout<'a> {
         let model = &*self.search.model.0;
         let mut scored = vec![(Fragment::EMPTY, 0.0); used.len()];
         for (place, Used { applied, children, .. }) in used.iter().enumerate().rev() {
-            let (mut text, mut below, mut own) = (Fragment::EMPTY, 0.0, 0.0);
+            let (mut text, mut own) = (Fragment::EMPTY, 0.0);
             for written in applied.target() {
                 own += match written {
-                    Written::Gap(gap) => {
-                        below += scored[children + gap].1;
-                        joiner.append(&mut text, scored[children + gap].0)
-                    }
+                    Written::Gap(gap) => joiner.append(&mut text, scored[children.start + gap].0),
                     Written::Word(table, word) => {
-                        let word = model.lm_word_of(table, word).expect("it was found when its rule was ranked");
+                        let word =
+                            model.lm_word_of(table, word).expect("it was found when its rule was ranked");
                         joiner.append_word(&mut text, word)
                     }
                     Written::Copied(word) => joiner.append_word(&mut text, model.lm_word(&unescape(word))),
                 };
             }
-            scored[place] = (text, below + own * LN_10);
+            scored[place] =
+                (text, scored[children.clone()].iter().fold(own * LN_10, |sum, (_, below)| sum + below));
         }
         scored[0].1
     }
@@ -189,7 +190,10 @@ impl<'a> Readout<'a> {
             words += applied.target().filter(|written| !matches!(written, Written::Gap(_))).count() as i32;
             match applied {
                 Applied::Rule { table, scores, .. } => {
-                    values[table.first_value..].iter_mut().zip(*scores).for_each(|(sum, score)| *sum += score);
+                    values[table.first_value..]
+                        .iter_mut()
+                        .zip(*scores)
+                        .for_each(|(sum, score)| *sum += score);
                 }
                 _ => unknown += UNKNOWN_PENALTY,
             }
@@ -203,12 +207,21 @@ impl<'a> Readout<'a> {
                 Kind::Table(_) => {}
             }
         }
-        let score = values.iter().zip(weights).map(|(&value, &weight)| f64::from(value) * f64::from(weight)).sum::<f64>();
+        let score = values
+            .iter()
+            .zip(weights)
+            .map(|(&value, &weight)| f64::from(value) * f64::from(weight))
+            .sum::<f64>();
         let steps = || Derivation { steps: used.iter().map(|rule| self.step(rule)).collect() };
-        Translation { text: self.text(used), score: score as f32, values, derivation: self.search.options.derivations.then(steps) }
+        Translation {
+            text: self.text(used),
+            score: score as f32,
+            values,
+            derivation: self.search.options.derivations.then(steps),
+        }
     }
 
-    fn step(&self, &Used { applied, choice, children }: &Used) -> Step {
+    fn step(&self, Used { applied, choice, children }: &Used) -> Step {
         let (chart, names) = (self.chart, self.search.model.0.labels.strings());
         let edge = self.hypotheses.origins[choice.edge].edge as usize;
         let Span { start, end, target_label } = chart.spans[chart.forest.head(edge)];
@@ -221,20 +234,22 @@ impl<'a> Readout<'a> {
         let source = (start..end).filter_map(|position| {
             match gaps.iter().position(|gap| (gap.start..gap.end).contains(&position)) {
                 Some(gap) => (gaps[gap].start == position)
-                    .then(|| Part::Gap { label: name(labels[1 + gap]), step: children + gap }),
+                    .then(|| Part::Gap { label: name(labels[1 + gap]), step: children.start + gap }),
                 None if position == 0 => Some(Part::Begin),
                 None => Some(words.get(position - 1).map_or(Part::End, |word| Part::Word(word.clone()))),
             }
         });
         let target = applied.target().map(|written| match written {
-            Written::Gap(gap) => Part::Gap { label: name(gaps[gap].target_label), step: children + gap },
+            Written::Gap(gap) => {
+                Part::Gap { label: name(gaps[gap].target_label), step: children.start + gap }
+            }
             Written::Copied(word) => Part::Word(word.to_owned()),
             Written::Word(table, word) => {
                 let mut text = String::new();
                 self.spell(table, word, |word| text.push_str(word)).unwrap_or(Part::Word(text))
             }
         });
-        let (table, scores) = match applied {
+        let (table, scores) = match *applied {
             Applied::Rule { table, scores, .. } => (Some(table.name.clone()), scores.to_vec()),
             _ => (None, Vec::new()),
         };
