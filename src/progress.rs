@@ -25,3 +25,8 @@ pub const UNWATCHED: Watcher = &|_| ControlFlow::Continue(());
 pub(crate) fn report(watcher: Watcher, stage: &str, done: u64, total: Option<u64>) -> Result<()> {
     watcher(Progress { stage, done, total }).continue_value().ok_or(Error::Cancelled)
 }
+
+/// For a loop whose turns are too quick to report each one.
+pub(crate) fn report_seldom(watcher: Watcher, stage: &str, done: u64, total: Option<u64>) -> Result<()> {
+    if done.is_multiple_of(1 << 14) { report(watcher, stage, done, total) } else { Ok(()) }
+}

@@ -80,7 +80,7 @@ impl Config {
             };
             let (from, to) = (std::mem::replace(path, name.into()), folder.join(&*path));
             if from != to {
-                files.push(draft_file(&kind, &from, &to, watcher)?);
+                files.push(draft_file(&kind, &from, &to, folder, watcher)?);
             }
         }
         let patterns =
@@ -94,15 +94,22 @@ impl Config {
     }
 }
 
-fn draft_file(kind: &Kind, from: &Path, to: &Path, watcher: Watcher) -> Result<Draft> {
+fn draft_file(kind: &Kind, from: &Path, to: &Path, folder: &Path, watcher: Watcher) -> Result<Draft> {
     let mut draft = Draft::new(to)?;
     if from == BUILT_IN {
-        compile_table(Lines::new(GLUE_RULES.as_bytes(), "the glue rules".as_ref()), 1, draft, to, watcher)
+        compile_table(
+            Lines::new(GLUE_RULES.as_bytes(), "the glue rules".as_ref()),
+            1,
+            draft,
+            to,
+            folder,
+            watcher,
+        )
     } else if is_compiled(from) {
         let mut file = std::fs::File::open(from).map_err(Error::io(from))?;
         std::io::copy(&mut file, &mut draft).map_err(Error::io(to))?;
         Ok(draft)
     } else {
-        compile_text(kind, draft, to, watcher)
+        compile_text(kind, draft, to, folder, watcher)
     }
 }

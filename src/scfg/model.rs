@@ -31,6 +31,7 @@ pub(super) fn compile_text<W: Write + Seek>(
     kind: &Kind,
     out: W,
     out_name: &Path,
+    scratch: &Path,
     watcher: Watcher,
 ) -> Result<W> {
     match kind {
@@ -44,7 +45,7 @@ pub(super) fn compile_text<W: Write + Seek>(
             // Moses's training scripts leave out the `.gz`.
             let gzipped = PathBuf::from(format!("{}.gz", path.display()));
             let path = if !path.exists() && gzipped.exists() { &gzipped } else { path };
-            compile_table(Lines::open(path)?, *features, out, out_name, watcher)
+            compile_table(Lines::open(path)?, *features, out, out_name, scratch, watcher)
         }
         Kind::LanguageModel(path) => compile_arpa(Lines::open(path)?, out, out_name, watcher),
         _ => Ok(out),
@@ -55,7 +56,9 @@ fn load(kind: &Kind, path: &Path, watcher: Watcher) -> Result<Bytes> {
     if is_compiled(path) {
         return Bytes::map(path);
     }
-    Ok(Bytes::copied(compile_text(kind, Cursor::new(Vec::new()), path, watcher)?.get_ref()))
+    Ok(Bytes::copied(
+        compile_text(kind, Cursor::new(Vec::new()), path, &std::env::temp_dir(), watcher)?.get_ref(),
+    ))
 }
 
 pub(super) struct Table {

@@ -8,3 +8,4 @@ mod rule_table;
 mod run;
 mod streams;
 mod training;
+mod translation;

@@ -1,5 +1,7 @@
 //! Agreement with Moses's own outputs, which are read from `../shared`. Run with `--ignored`.
 
+mod checker;
+mod decoding;
 mod extraction;
 #[path = "../behaviour/rule_table.rs"]
 mod rule_table;

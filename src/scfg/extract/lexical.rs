@@ -70,7 +70,7 @@ impl WordTables {
                     _ => sum / f64::from(degree),
                 }
             });
-            super::score::floored_log(factors.product())
+            crate::scfg::grammar::floored_log(factors.product())
         })
     }
 }

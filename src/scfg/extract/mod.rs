@@ -20,6 +20,7 @@ mod text_table;
 use std::path::PathBuf;
 
 use self::corpus::Corpus;
+use self::score::SCORES;
 pub use self::settings::{Heads, RuleSettings, Scoring, Sharing, SpanLabels, Touching, XSpans};
 use self::stages::Stages;
 use super::config::TableSettings;
@@ -30,8 +31,6 @@ use crate::error::{Error, Result, require};
 use crate::progress::Watcher;
 use crate::store::{Draft, Scratch, Sorter, check_writable};
 
-/// p(f|e), lex(f|e), p(e|f) and lex(e|f).
-const SCORES: usize = 4;
 const MEGABYTE: usize = 1 << 20;
 /// Kept back from the memory cap for the program itself, its buffers and the rules of one source side.
 const RESERVED: usize = 24 * MEGABYTE;

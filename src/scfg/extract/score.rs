@@ -3,10 +3,10 @@
 use super::record::{Counted, SOURCE, TARGET, push_counted, take_counted};
 use super::settings::Scoring;
 use crate::error::Result;
+use crate::scfg::grammar::floored_log;
 
 /// p(f|e), lex(f|e), p(e|f) and lex(e|f).
 pub const SCORES: usize = 4;
-const LOG_FLOOR: f32 = -100.0;
 
 /// Good-Turing leaves counts above this alone.
 const DISCOUNTED: usize = 8;
@@ -15,10 +15,6 @@ const LEAST_DISCOUNT: f64 = 0.01;
 /// little less when it looks a discount up.
 const ROUND_UP: f64 = 0.99999;
 const ROUND_UP_TO_LOOK: f64 = 0.99998;
-
-pub fn floored_log(probability: f64) -> f32 {
-    (probability.ln() as f32).max(LOG_FLOOR)
-}
 
 /// How many rules have each count, rounded up. The last bin holds all the larger counts.
 #[derive(Clone, Copy, Default)]

@@ -16,6 +16,11 @@ const FORMAT: Format = Format { name: "syngraft-grammar", version: 1 };
 /// The largest number of scores that a rule may have.
 pub const MAX_FEATURES: usize = 1000;
 
+/// A probability as a rule stores it. Moses lets no logarithm be lower than this.
+pub fn floored_log(probability: f64) -> f32 {
+    (probability.ln() as f32).max(-100.0)
+}
+
 pub struct Grammar {
     trie: Tensor<u32>,
     root: u32,

@@ -40,6 +40,10 @@ impl Symbol {
         Self(WORD | word)
     }
 
+    pub fn is_head(self) -> bool {
+        self.0 < GAP
+    }
+
     pub fn as_word(self) -> Option<u32> {
         self.0.checked_sub(WORD)
     }

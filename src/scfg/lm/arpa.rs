@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::build::{Builder, MAX_NGRAMS};
 use crate::error::{Error, Result};
-use crate::progress::{Watcher, report};
+use crate::progress::{Watcher, report_seldom};
 use crate::scfg::grammar::{MARKERS, UNKNOWN};
 use crate::scfg::moses::escapes::read_token;
 use crate::text::Lines;
@@ -21,7 +21,6 @@ const OTHER_FORMATS: [(&str, &str); 5] = [
 ];
 /// Stands for the logarithm of 0, as SRILM writes it.
 const LOG_ZERO: f32 = -99.0;
-const REPORT_EVERY: usize = 1 << 14;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Section {
@@ -141,10 +140,8 @@ pub fn compile_arpa<W: Write + Seek>(
         Reader { section: Section::Preamble, counts: Vec::new(), builder: Builder::new(), words: Vec::new() };
     while let Some(line) = lines.next_text()? {
         reader.line(line.trim_ascii()).map_err(|problem| lines.error(problem))?;
-        if lines.number().is_multiple_of(REPORT_EVERY) {
-            let total = reader.counts.iter().fold(0_u64, |sum, &count| sum.saturating_add(count as u64));
-            report(watcher, "n-grams", lines.number() as u64, Some(total))?;
-        }
+        let total = reader.counts.iter().fold(0_u64, |sum, &count| sum.saturating_add(count as u64));
+        report_seldom(watcher, "n-grams", lines.number() as u64, Some(total))?;
     }
     match reader.section {
         Section::End => reader.builder.write(out).map_err(Error::io(out_name)),

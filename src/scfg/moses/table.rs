@@ -5,16 +5,16 @@ use std::path::Path;
 
 use super::escapes::{read_token, unescape};
 use crate::error::{Error, Result};
-use crate::progress::{Watcher, report};
+use crate::progress::{Watcher, report_seldom};
 use crate::scfg::grammar::{
     ANY_LABEL, GrammarWriter, MARKERS, MAX_FEATURES, MAX_LABELS, MAX_SYMBOLS, Piece, Symbol, Words,
+    floored_log,
 };
+use crate::store::{Scratch, Sorter};
 use crate::text::{Interner, Lines};
 
-/// The least that Moses lets the logarithm of a score be.
-const LOG_FLOOR: f32 = -100.0;
 const LAYOUT: &str = "expected `source ||| target ||| scores ||| alignment`";
-const REPORT_EVERY: usize = 1 << 14;
+const SORTING_MEMORY: usize = 1 << 30;
 
 /// The source and target labels of `[NP][X]`. Any other token is a word.
 fn gap_labels(token: &str) -> Option<(&str, &str)> {
@@ -124,7 +124,7 @@ impl Parser {
         for text in field.split_ascii_whitespace() {
             let score = text.parse::<f64>().ok().filter(|score| (0.0..f64::INFINITY).contains(score));
             let score = score.ok_or_else(|| format!("expected a probability, but found `{text}`"))?;
-            self.scores.push((score.ln() as f32).max(LOG_FLOOR));
+            self.scores.push(floored_log(score));
         }
         let found = self.scores.len();
         if found == features { Ok(()) } else { Err(format!("expected {features} scores, but found {found}")) }
@@ -143,12 +143,13 @@ pub fn count_scores(mut lines: Lines) -> Result<usize> {
     Err(lines.error("the table has no rules"))
 }
 
-/// Writes the grammar of a text table to `out`, whose name in errors is `out_name`.
+/// Writes the grammar of a text table. Rules past [`SORTING_MEMORY`] wait in a scratch file in the folder `scratch`.
 pub fn compile_table<W: Write + Seek>(
     mut lines: Lines,
     features: usize,
     out: W,
     out_name: &Path,
+    scratch: &Path,
     watcher: Watcher,
 ) -> Result<W> {
     let mut parser = Parser {
@@ -159,37 +160,42 @@ pub fn compile_table<W: Write + Seek>(
         target: Vec::new(),
         scores: Vec::new(),
     };
-    let (mut cells, mut rules) = (Vec::<u32>::new(), Vec::new());
+    let scratch = Scratch::new(scratch, SORTING_MEMORY, 1);
+    let sorter = Sorter::new(&scratch, 1);
+    let (mut batch, mut record, mut rules) = (sorter.batch(), Vec::<u32>::new(), 0);
     while let Some(line) = lines.next_text()? {
         if line.trim_ascii().is_empty() {
             continue;
         }
         parser.rule(&line, features).map_err(|problem| lines.error(problem))?;
-        rules.push((cells.len(), parser.source.len() as u8, parser.target.len() as u8));
-        cells.extend(bytemuck::cast_slice::<_, u32>(&parser.source));
-        cells.extend(bytemuck::cast_slice::<_, u32>(&parser.target));
-        cells.extend(bytemuck::cast_slice::<_, u32>(&parser.scores));
-        if lines.number().is_multiple_of(REPORT_EVERY) {
-            report(watcher, "rules", lines.number() as u64, None)?;
-        }
+        record.clear();
+        // Turned so that the kind of a symbol is in its low bits, which makes a word a small number.
+        record.extend(parser.source.iter().map(|symbol| symbol.0.rotate_left(2)));
+        record.extend(parser.scores.iter().map(|score| score.to_bits()));
+        record.extend(parser.target.iter().map(|piece| piece.0.rotate_left(2)));
+        batch.push(0, &record)?;
+        rules += 1;
+        report_seldom(watcher, "rules read", rules, None)?;
     }
-    rules.sort_by_key(|&(start, source, _)| &cells[start..start + usize::from(source)]);
-    let write = || {
-        let mut writer = GrammarWriter::new(out, features)?;
-        for (start, source, target) in rules {
-            let (source, rest) = cells[start..].split_at(source.into());
-            let (target, rest) = rest.split_at(target.into());
-            writer.add(
-                bytemuck::cast_slice(source),
-                bytemuck::cast_slice(target),
-                bytemuck::cast_slice(&rest[..features]),
-            )?;
-        }
-        writer.finish(&Words {
-            source: parser.source_words.strings(),
-            target: parser.target_words.strings(),
-            labels: parser.labels.strings(),
-        })
-    };
-    write().map_err(Error::io(out_name))
+    batch.finish()?;
+
+    let failed = Error::io(out_name);
+    let (mut writer, mut written) = (GrammarWriter::new(out, features).map_err(&failed)?, 0);
+    let Parser { source, target, .. } = &mut parser;
+    sorter.drain(0, |record| {
+        let symbol = |cell: &u32| Symbol(cell.rotate_right(2));
+        let head =
+            record.iter().position(|cell| symbol(cell).is_head()).expect("each source side has a head");
+        let (scores, pieces) = record[head + 1..].split_at(features);
+        source.clear();
+        source.extend(record[..=head].iter().map(symbol));
+        target.clear();
+        target.extend(pieces.iter().map(|cell| Piece(cell.rotate_right(2))));
+        writer.add(source, target, bytemuck::cast_slice(scores)).map_err(&failed)?;
+        written += 1;
+        report_seldom(watcher, "rules written", written, Some(rules))
+    })?;
+    let [source, target, labels] =
+        [&parser.source_words, &parser.target_words, &parser.labels].map(Interner::strings);
+    writer.finish(&Words { source, target, labels }).map_err(failed)
 }
