@@ -18,7 +18,7 @@ use crate::text::Lines;
 
 /// Sentences translated between two reports of progress, for each thread.
 const BATCH: usize = 64;
-/// Tuning ends once the pool promises less than this gain in BLEU.
+/// Tuning ends once new weights would gain less than this BLEU on the pool.
 const TOLERANCE: f64 = 0.02;
 
 /// A job that fits weights to a development set.
@@ -117,8 +117,7 @@ impl Tuning {
             let round =
                 Round { number, weights: options.weights.clone(), bleu: corpus.bleu(Smoothing::default()) };
             finished(&round);
-            let better = best.take().filter(|best| best.bleu >= round.bleu).unwrap_or(round);
-            let bleu = best.insert(better).bleu;
+            best = Some(best.filter(|best| best.bleu >= round.bleu).unwrap_or(round));
             if number == self.rounds {
                 break;
             }
@@ -127,7 +126,7 @@ impl Tuning {
             let start = pick(&options.weights.values);
             let optimize = if std::env::var("MIRA").is_ok() { mira::optimize } else { mert::optimize };
             let (fitted, promised) = optimize(&pool, &start, seed, &workers);
-            if promised < bleu + TOLERANCE {
+            if promised < pool.bleu(&start) + TOLERANCE {
                 break;
             }
             let weights = options.weights.values.iter_mut().zip(&tuned).filter(|(_, tuned)| **tuned);
