@@ -36,3 +36,7 @@ pub use crate::vae::*;
 #[cfg(all(doctest, feature = "bundled"))]
 #[doc = include_str!("../docs/generation.md")]
 struct GenerationManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/translation.md")]
+struct TranslationManual;

@@ -18,39 +18,50 @@ TABLE_LIMIT = 20
 
 @dataclass
 class System:
-    """A grammar cut to the test set, as syngraft's model and as the binary table of the fastest Moses that takes it."""
+    """A grammar cut to some sentences, as syngraft's model and as the table of the fastest Moses for it."""
 
     grammar: str
+    preset: str | None
     corpus: Corpus
     programs: Path
     weights: str
-    split: str
+    sentences: int
 
     def __post_init__(self) -> None:
         # moses2 has no source labels, and of moses's tables only the on-disk one enforces them.
         self.labelled = self.grammar != "hiero"
         self.peer = "moses" if self.labelled else "moses2"
-        self.folder = self.corpus.work / f"{self.grammar}-{self.split}"
-        self.input = self.corpus[f"{self.split}.de.xml" if self.labelled else f"{self.split}.de"]
+        self.name = f"{self.grammar} {self.preset}" if self.preset else self.grammar
+        self.folder = self.corpus.work / f"{self.name.replace(' ', '-')}-{self.sentences}"
+        self.input = self.corpus.head("test.de.xml" if self.labelled else "test.de", self.sentences)
+        line = next(line for line in self.weights.splitlines() if line.startswith("TranslationModel0="))
+        self.scores = len(line.split()) - 1
+
+    def build_tables(self, arpa: Path, binary: Path) -> None:
+        corpus, text = self.corpus, self.folder / "table.txt"
+        rules: list[object] = ["--grammar", self.grammar, *(["--preset", self.preset] if self.preset else [])]
+        if self.labelled:
+            # The on-disk table applies its limit by p(e|f), so both sides get one that is already cut so.
+            rules += ["--trees", corpus["train.de.trees"], "--best", TABLE_LIMIT]
+            rules += ["--filter", corpus.head("test.de.trees", self.sentences)]
+        else:
+            rules += ["--best", 100, "--filter", self.input]
+        outputs = ["--min-probability", 0.0001, "--lm", arpa, "--out", self.folder, "--moses-table", text]
+        measure(product.program("syngraft"), *corpus.extraction(), *rules, *outputs)
+        measure("sort", "-S", "2G", "-o", text, text)
+        if self.labelled:
+            measure(self.programs / "CreateOnDiskPt", 1, 1, self.scores, TABLE_LIMIT, 2, text, binary)
+        else:
+            files = ["--input-pt", text, "--output-dir", binary]
+            measure(self.programs / "CreateProbingPT", "--scfg", "--log-prob", *files)
+        text.unlink()
 
     def prepare(self) -> None:
-        corpus, text, binary = self.corpus, self.folder / "table.txt", self.folder / "moses-table"
-        arpa, model = corpus["train.en.5gram.arpa"], corpus.work / "lm.kenlm"
+        arpa, model = self.corpus["train.en.5gram.arpa"], self.corpus.work / "lm.kenlm"
         if not model.exists():
             measure(self.programs / "build_binary", arpa, model)
-        if not binary.exists():
-            # The on-disk table applies its limit by p(e|f), so both sides get a table that is already cut so.
-            labels = ["--trees", corpus["train.de.trees"], "--best", TABLE_LIMIT] if self.labelled else ["--best", 100]
-            sentences = corpus[f"{self.split}.de.trees"] if self.labelled else self.input
-            kept = ["--filter", sentences, "--min-probability", 0.0001]
-            outputs = ["--lm", arpa, "--out", self.folder, "--moses-table", text]
-            measure(product.program("syngraft"), *corpus.extraction(), "--grammar", self.grammar, *labels, *kept, *outputs)
-            measure("sort", "-S", "2G", "-o", text, text)
-            if self.labelled:
-                measure(self.programs / "CreateOnDiskPt", 1, 1, 4, TABLE_LIMIT, 2, text, binary)
-            else:
-                measure(self.programs / "CreateProbingPT", "--scfg", "--log-prob", "--input-pt", text, "--output-dir", binary)
-            text.unlink()
+        if not (binary := self.folder / "moses-table").exists():
+            self.build_tables(arpa, binary)
         (self.folder / "glue").write_text(GLUE)
         table = "PhraseDictionaryOnDisk" if self.labelled else "ProbingPT"
         factors = "input-factor=0 output-factor=0"
@@ -62,8 +73,10 @@ class System:
             "non-terminals": "X",
             "max-chart-span": "20\n1000",
             "feature": "UnknownWordPenalty\nWordPenalty\nPhrasePenalty\n"
-            f"{table} name=TranslationModel0 num-features=4 path={binary} {factors} table-limit={TABLE_LIMIT}\n"
-            f"PhraseDictionaryMemory name=TranslationModel1 num-features=1 path={self.folder / 'glue'} {factors}\n"
+            f"{table} name=TranslationModel0 num-features={self.scores} path={binary} "
+            f"{factors} table-limit={TABLE_LIMIT}\n"
+            f"PhraseDictionaryMemory name=TranslationModel1 num-features=1 "
+            f"path={self.folder / 'glue'} {factors}\n"
             f"KENLM name=LM0 factor=0 path={model} order=5",
             "weight": self.weights,
         }
@@ -85,7 +98,7 @@ def compare(system: System, source: Path, *settings: object) -> None:
     our_results = [(float(fields[-1]), fields[1].split()) for fields in (line.split("|||") for line in ours.out.splitlines())]
     pairs = list(zip(our_results, their_results, strict=True))
     same = [abs(our[0] - their[0]) for our, their in pairs if our[1] == their[1]]
-    print(f"{system.grammar}, {len(pairs)} sentences, {' '.join(map(str, settings))}")
+    print(f"{system.name}, {len(pairs)} sentences, {' '.join(map(str, settings))}")
     their_seconds = theirs.seconds - loading.seconds
     for name, seconds, usage, results in (
         (system.peer, their_seconds, theirs, their_results),
@@ -104,18 +117,17 @@ def main() -> None:
     parser.add_argument("--work", type=Path, required=True, help="a scratch folder, which later runs reuse")
     parser.add_argument("--grammar", choices=["hiero", "tree-to-string", "mixed"], required=True)
     parser.add_argument("--weights", type=Path, required=True, help="lines as under [weight] in a moses.ini")
-    parser.add_argument("--split", default="test")
-    parser.add_argument("--sentences", type=int, help="only the first so many")
+    parser.add_argument("--preset", help="of a mixed grammar")
+    parser.add_argument("--sentences", type=int, default=1000, help="only the first so many")
     parser.add_argument("--pop-limits", type=int, nargs="*", default=[100, 1000])
     parser.add_argument("--threads", type=int, default=1)
     args = parser.parse_args()
 
-    system = System(args.grammar, Corpus(args.data, args.work), args.moses, args.weights.read_text(), args.split)
+    corpus, weights = Corpus(args.data, args.work), args.weights.read_text()
+    system = System(args.grammar, args.preset, corpus, args.moses, weights, args.sentences)
     system.prepare()
-    source = system.folder / "input"
-    source.write_text("".join(system.input.read_text().splitlines(keepends=True)[: args.sentences]))
     for limit in args.pop_limits:
-        compare(system, source, "-cube-pruning-pop-limit", limit, "-threads", args.threads)
+        compare(system, system.input, "-cube-pruning-pop-limit", limit, "-threads", args.threads)
 
 
 if __name__ == "__main__":

@@ -45,6 +45,11 @@ class Corpus:
             plain.write_bytes(gzip.decompress((self.folder / f"{name}.gz").read_bytes()))
         return plain
 
+    def head(self, name: str, lines: int) -> Path:
+        first = self.work / f"{name}.{lines}"
+        first.write_text("".join(self[name].read_text().splitlines(keepends=True)[:lines]))
+        return first
+
     def extraction(self) -> list[object]:
         """The start of a command that extracts from the training files."""
         return ["extract", "--source", self["train.de"], "--target", self["train.en"], "--align", self["train.align"]]

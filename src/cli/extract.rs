@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::ValueEnum;
-use syngraft::scfg::{Extracted, Extraction, Heads, RuleSettings, Sharing, SpanLabels, Touching, XSpans};
+use syngraft::scfg::{Extracted, Extraction, Heads, RuleSettings, SpanLabels, Touching, XSpans};
 use syngraft::{Error, Result};
 
 use super::progress;
@@ -26,7 +26,7 @@ enum Preset {
     Slides,
     /// Two gaps and a word in every rule, counted as Moses's extract-mixed-syntax does
     Moses,
-    /// A smaller grammar
+    /// Only the labels that tell something, with smoothed scores: far smaller, and better
     Tight,
 }
 
@@ -85,6 +85,9 @@ struct RuleArgs {
     /// The most gaps in a rule
     #[arg(long, value_name = "N")]
     max_gaps: Option<usize>,
+    /// The most gaps in a rule that also has words
+    #[arg(long, value_name = "N")]
+    max_gaps_with_words: Option<usize>,
     /// The most X gaps in a rule
     #[arg(long, value_name = "N")]
     max_x_gaps: Option<usize>,
@@ -112,9 +115,12 @@ struct RuleArgs {
     /// Which of them a rule takes as its left-hand side
     #[arg(long, value_name = "WHICH")]
     heads: Option<Heads>,
-    /// What a phrase pair's count of 1 is shared over
-    #[arg(long, value_name = "OVER")]
-    sharing: Option<Sharing>,
+    /// Score rules by their unlabelled shapes, and add three scores for what the labels tell
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    smooth_labels: Option<bool>,
+    /// Drop rules with a labelled gap whose fractional count is lower
+    #[arg(long, value_name = "COUNT")]
+    min_labelled_count: Option<f64>,
     /// Count cut gaps and the whole sentence's X again, as Moses's extract-mixed-syntax does
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     moses_quirks: Option<bool>,
@@ -126,9 +132,6 @@ struct ScoreArgs {
     /// Do not discount small counts
     #[arg(long)]
     no_good_turing: bool,
-    /// Count target sides together that differ only in their gaps' source labels
-    #[arg(long)]
-    pool_target_counts: bool,
     /// Drop rules whose p(e|f) is lower
     #[arg(long, value_name = "P", default_value_t = 0.0)]
     min_probability: f64,
@@ -157,7 +160,8 @@ impl RuleArgs {
             ($($field:ident)+) => { $(settings.$field = self.$field.unwrap_or(settings.$field);)+ };
         }
         replace!(max_span max_gaps max_x_gaps max_source_symbols min_x_gap min_labelled_gap min_words);
-        replace!(touching x_spans span_labels heads sharing moses_quirks);
+        replace!(touching x_spans span_labels heads moses_quirks);
+        replace!(max_gaps_with_words smooth_labels min_labelled_count);
     }
 }
 
@@ -177,7 +181,6 @@ impl Args {
         job.input_format = self.input.format();
         job.labelling = self.input.labelling()?.unwrap_or_default();
         job.scoring.good_turing = !self.scores.no_good_turing;
-        job.scoring.split_target_counts = !self.scores.pool_target_counts;
         job.scoring.min_probability = self.scores.min_probability;
         job.scoring.min_count = self.scores.min_count;
         job.scoring.best = self.scores.best;

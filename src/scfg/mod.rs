@@ -19,9 +19,7 @@ mod weights;
 
 pub use self::config::Config;
 pub use self::derivation::{Derivation, Part, Step};
-pub use self::extract::{
-    Extracted, Extraction, Heads, RuleSettings, Scoring, Sharing, SpanLabels, Touching, XSpans,
-};
+pub use self::extract::{Extracted, Extraction, Heads, RuleSettings, Scoring, SpanLabels, Touching, XSpans};
 pub use self::model::Model;
 pub use self::options::{Options, Pruning};
 pub use self::source::{InputFormat, Labelled, Labelling, Labels, Patterns, Source};

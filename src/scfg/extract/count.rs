@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use super::Extraction;
 use super::corpus::Corpus;
-use super::labels::{HEAD, RuleLabels, Slot};
+use super::labels::{HEAD, Label, RuleLabels, Slot};
 use super::record::{Counted, Instance, SOURCE, SourceCell, TARGET, as_word, link_places, take_counted};
 use super::score::CountsOfCounts;
 use super::settings::MAX_GAPS;
+use super::smoothing::Filed;
 use super::tally::{Count, Tally, as_float, one_over};
 use crate::error::Result;
+use crate::scfg::grammar::ANY;
 use crate::store::{BLOCK_BYTES, Batch, Block, Scratch};
 
 /// [`RuleLabels`] as one number, which compares faster.
@@ -28,6 +30,8 @@ struct Alignment {
 struct Shape {
     source: Vec<u32>,
     wanted: bool,
+    /// Its own, which only smoothed labels need.
+    count: Count,
     links: Vec<u32>,
     alignments: Vec<Alignment>,
     /// By labels and alignment.
@@ -42,14 +46,31 @@ struct Waiting {
     blocks: Vec<Block>,
 }
 
+/// What counting found.
+#[derive(Clone, Copy, Default)]
+pub struct Census {
+    pub counts_of_counts: CountsOfCounts,
+    pub rules: u64,
+    /// Those that went on to be scored.
+    pub records: u64,
+}
+
+impl Census {
+    pub fn merge(self, other: Self) -> Self {
+        Self {
+            counts_of_counts: self.counts_of_counts.merge(other.counts_of_counts),
+            rules: self.rules + other.rules,
+            records: self.records + other.records,
+        }
+    }
+}
+
 pub struct Counter<'a> {
     job: &'a Extraction,
     corpus: &'a Corpus,
     scratch: &'a Scratch,
     out: Batch<'a>,
-    counts_of_counts: CountsOfCounts,
-    /// The rules that have passed the filter.
-    passed: u64,
+    census: Census,
     target: Vec<u32>,
     /// By the gaps' labels in target order.
     target_counts: Tally<Key>,
@@ -58,26 +79,27 @@ pub struct Counter<'a> {
     slots: Vec<Slot>,
     /// The sides of the rule being written.
     sides: [Vec<u32>; 2],
+    record: Vec<u32>,
     shares: [Vec<(f64, u32)>; 2],
 }
 
 impl<'a> Counter<'a> {
     pub fn new(job: &'a Extraction, corpus: &'a Corpus, scratch: &'a Scratch, out: Batch<'a>) -> Self {
-        let (counts_of_counts, target, target_counts, shape, waiting, slots, sides, shares) =
+        let (census, target, target_counts, shape, waiting, slots, sides, record, shares) =
             Default::default();
         Self {
             job,
             corpus,
             scratch,
             out,
-            counts_of_counts,
-            passed: 0,
+            census,
             target,
             target_counts,
             shape,
             waiting,
             slots,
             sides,
+            record,
             shares,
         }
     }
@@ -102,14 +124,14 @@ impl<'a> Counter<'a> {
         self.slots.iter_mut().zip(&instance.offers[1..]).for_each(|(slot, &offer)| slot.offer = offer);
         let add = |labels| counts.add((bytemuck::cast(labels), alignment), count);
         self.corpus.offers.combine(instance.offers[0], &self.slots, add);
+        self.shape.count += count;
         Ok(())
     }
 
-    /// Also returns how many rules passed the filter.
-    pub fn finish(mut self) -> Result<(CountsOfCounts, u64)> {
+    pub fn finish(mut self) -> Result<Census> {
         self.close_target()?;
         self.out.finish()?;
-        Ok((self.counts_of_counts, self.passed))
+        Ok(self.census)
     }
 
     fn open_shape(&mut self, &Instance { source, wanted, .. }: &Instance) {
@@ -132,30 +154,41 @@ impl<'a> Counter<'a> {
         let ranks = self.shape.source.iter().filter(|&&cell| as_word(cell).is_none());
         ranks.enumerate().for_each(|(gap, &rank)| order[rank as usize] = gap);
         let order = &order[..self.slots.len()];
-        for rule in counts.totals().chunk_by(|a, b| a.0.0 == b.0.0) {
+        let (totals, smooth) = (counts.totals(), self.job.rules.smooth_labels);
+        for rule in totals.chunk_by(|a, b| a.0.0 == b.0.0) {
             let labels: RuleLabels = bytemuck::cast(rule[0].0.0);
             let count = rule.iter().map(|(_, count)| count).sum();
             let mut target_labels = RuleLabels::default();
-            if self.job.scoring.split_target_counts {
+            if !smooth {
                 target_labels.iter_mut().zip(order).for_each(|(label, &gap)| *label = labels[gap]);
+                self.tally(target_labels, count);
             }
-            self.counts_of_counts.add(as_float(count));
-            self.target_counts.add(bytemuck::cast(target_labels), count);
+            self.census.rules += 1;
             if self.shape.wanted {
-                self.passed += 1;
                 self.spell(labels, order);
-                self.hold(
-                    target_labels,
-                    [SOURCE, TARGET].map(|side| self.shape.likeliest(rule, side)),
-                    count,
-                )?;
+                let alignments = [SOURCE, TARGET].map(|side| self.shape.likeliest(rule, side));
+                self.hold(target_labels, alignments, count, smooth && has_plainer_form(labels, totals))?;
+            }
+        }
+        if smooth && !totals.is_empty() {
+            self.tally(RuleLabels::default(), self.shape.count);
+            if self.shape.wanted {
+                self.record.clear();
+                Filed::Shape(as_float(self.shape.count) as f32).write(&self.shape.source, &mut self.record);
+                self.out.push(0, &self.record)?;
+                self.census.records += 1;
             }
         }
         counts.clear();
-        self.shape.counts = counts;
+        (self.shape.counts, self.shape.count) = (counts, 0);
         self.shape.links.clear();
         self.shape.alignments.clear();
         Ok(())
+    }
+
+    fn tally(&mut self, target_labels: RuleLabels, count: Count) {
+        self.census.counts_of_counts.add(as_float(count));
+        self.target_counts.add(bytemuck::cast(target_labels), count);
     }
 
     fn spell(&mut self, labels: RuleLabels, order: &[usize]) {
@@ -173,7 +206,13 @@ impl<'a> Counter<'a> {
     }
 
     /// Puts the rule that was just spelt with those that wait. Each lexical weight has its own alignment.
-    fn hold(&mut self, target_labels: RuleLabels, alignments: [usize; 2], count: Count) -> Result<()> {
+    fn hold(
+        &mut self,
+        target_labels: RuleLabels,
+        alignments: [usize; 2],
+        count: Count,
+        has_plainer_form: bool,
+    ) -> Result<()> {
         let lexical = [SOURCE, TARGET].map(|side| {
             let Alignment { links, lexical } = &mut self.shape.alignments[alignments[side]];
             let (sides, links) = ([&self.shape.source[..], &self.target], &self.shape.links[links.clone()]);
@@ -185,8 +224,27 @@ impl<'a> Counter<'a> {
         let start = cells.len();
         cells.push(0);
         cells.extend(bytemuck::cast::<_, [u32; KEY_CELLS]>(target_labels));
-        Counted { source, target, links, lexical, count: as_float(count) as f32, target_count: 0.0 }
-            .append(cells);
+        let smooth = self.job.rules.smooth_labels;
+        let [count, shape_count] =
+            [count, if smooth { self.shape.count } else { 0 }].map(|it| as_float(it) as f32);
+        let rule = Counted {
+            source,
+            target,
+            links,
+            lexical,
+            count,
+            shape_count,
+            has_plainer_form,
+            target_count: 0.0,
+        };
+        if smooth {
+            self.record.clear();
+            rule.append(&mut self.record);
+            Filed::Rule(&self.record).write(&self.shape.source, cells);
+        } else {
+            rule.append(cells);
+        }
+        self.census.records += 1;
         cells[start] = (cells.len() - start - 1) as u32;
         if size_of_val(&cells[..]) > BLOCK_BYTES {
             self.waiting.blocks.push(self.scratch.keep(bytemuck::cast_slice(&cells[..start]))?);
@@ -220,6 +278,15 @@ impl<'a> Counter<'a> {
         self.target_counts.clear();
         Ok(())
     }
+}
+
+/// Whether the shape was also seen with X in place of one of these labels.
+fn has_plainer_form(labels: RuleLabels, seen: &[((Key, u32), Count)]) -> bool {
+    (0..labels.len()).filter(|&place| labels[place] != ANY as Label).any(|place| {
+        let mut plainer = labels;
+        plainer[place] = ANY as Label;
+        seen.binary_search_by_key(&bytemuck::cast::<_, Key>(plainer), |((key, _), _)| *key).is_ok()
+    })
 }
 
 impl Shape {

@@ -7,7 +7,7 @@ use super::filter::Filter;
 use super::labels::{Offers, Slot};
 use super::phrases::{Phrase, Phrases};
 use super::record::{Instance, SOURCE, TARGET, link_cell, word_cell};
-use super::settings::{MAX_GAPS, RuleSettings, Sharing, Touching};
+use super::settings::{MAX_GAPS, RuleSettings, Touching};
 use crate::error::Result;
 
 /// Hears of the work on a sentence pair.
@@ -116,7 +116,7 @@ impl<'a> Enumerator<'a> {
         if allowed {
             self.offers.combine(head.offer, &frame.slots, |_| labellings = labellings.saturating_add(1));
         }
-        if self.settings.sharing == Sharing::Shapes { labellings.min(1) } else { labellings }
+        if self.settings.smooth_labels { labellings.min(1) } else { labellings }
     }
 
     /// Visits each way to finish `frame` over the source words `rest`.
@@ -131,13 +131,16 @@ impl<'a> Enumerator<'a> {
         }
         let (place, settings) = (frame.len(), self.settings);
         let room = settings.max_source_symbols - place;
-        let gap_left = frame.gaps.len() < settings.max_gaps;
+        let most = if frame.words.is_empty() { MAX_GAPS } else { settings.max_gaps_with_words };
+        let gap_left = frame.gaps.len() < most.min(settings.max_gaps);
         if room == 0 || !gap_left && rest.len() > room {
             return Ok(());
         }
-        frame.words.push((place, rest.start));
-        self.frames(rest.start + 1..rest.end, frame, visit)?;
-        frame.words.pop();
+        if frame.gaps.len() <= settings.max_gaps_with_words {
+            frame.words.push((place, rest.start));
+            self.frames(rest.start + 1..rest.end, frame, visit)?;
+            frame.words.pop();
+        }
         let touches_previous = frame.gaps.last().is_some_and(|(previous, _)| previous + 1 == place);
         if !gap_left || touches_previous && settings.touching == Touching::Never {
             return Ok(());

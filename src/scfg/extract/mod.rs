@@ -1,7 +1,8 @@
 //! Extracting and scoring the rules of a word-aligned corpus.
 //!
 //! There are two sorts. The first brings the instances of a target side together, which gives each rule's
-//! count and c(e). The second puts the rules in the order of the trie, which gives c(f).
+//! count and c(e). The second puts the rules in the order of the trie, which gives c(f). Smoothed
+//! labels need c(f) without the labels, so there the second sort ignores them and a third makes the trie.
 
 mod corpus;
 mod count;
@@ -13,6 +14,7 @@ mod phrases;
 mod record;
 mod score;
 mod settings;
+mod smoothing;
 mod stages;
 mod tally;
 mod text_table;
@@ -21,7 +23,8 @@ use std::path::PathBuf;
 
 use self::corpus::Corpus;
 use self::score::SCORES;
-pub use self::settings::{Heads, RuleSettings, Scoring, Sharing, SpanLabels, Touching, XSpans};
+pub use self::settings::{Heads, RuleSettings, Scoring, SpanLabels, Touching, XSpans};
+use self::smoothing::SMOOTHED_SCORES;
 use self::stages::Stages;
 use super::config::TableSettings;
 use super::folder::table_file;
@@ -122,12 +125,17 @@ impl Extraction {
 
     /// The untuned model around the table.
     fn config(&self, table: PathBuf) -> Config {
-        let mut settings = TableSettings::new(table, SCORES);
+        let mut settings = TableSettings::new(table, self.scores());
         settings.max_span = settings.max_span.max(self.rules.max_span);
         let mut config = Config::with_glue(settings, None);
         self.language_model.iter().for_each(|path| config.set_language_model(path));
         (config.options.input_format, config.options.labelling) = (self.format(), self.labelling.clone());
         config
+    }
+
+    /// The scores of each rule.
+    fn scores(&self) -> usize {
+        if self.rules.smooth_labels { SMOOTHED_SCORES } else { SCORES }
     }
 
     fn format(&self) -> InputFormat {
@@ -152,13 +160,13 @@ impl Extraction {
         let stages = Stages { job: self, corpus: &corpus, scratch: &scratch, workers: &workers, watcher };
         let (by_target, by_source) = (Sorter::new(&scratch, stages.parts()), Sorter::new(&scratch, 1));
         let instances = stages.enumerate(&by_target)?;
-        let (counts_of_counts, wanted) = stages.count(&by_target, instances, &by_source)?;
-        let (rules_kept, mut drafts) = stages.write(&by_source, wanted, &counts_of_counts, &table)?;
+        let census = stages.count(&by_target, instances, &by_source)?;
+        let (rules_kept, mut drafts) = stages.write(&by_source, &census, &table)?;
         drafts.extend(rest_of_model);
         let summary = Extracted {
             pairs: corpus.pairs.len(),
             skipped_pairs: corpus.skipped,
-            rules_made: counts_of_counts.rules(),
+            rules_made: census.rules,
             rules_kept,
             peak_scratch_bytes: scratch.peak_disk_bytes(),
         };

@@ -1,7 +1,7 @@
 //! How rules are spelt while they are sorted.
 
 use super::settings::MAX_GAPS;
-use crate::scfg::grammar::{ANY, Piece, Symbol};
+use crate::scfg::grammar::{ANY, Piece, Symbol, floored_log};
 
 /// Indices of a rule's or a sentence pair's sides.
 pub const SOURCE: usize = 0;
@@ -116,6 +116,9 @@ pub struct Counted<'a> {
     /// The logarithms of lex(f|e) and lex(e|f).
     pub lexical: [f32; 2],
     pub count: f32,
+    /// With smoothed labels: the count of the rule without them, and whether it exists with one of them made X.
+    pub shape_count: f32,
+    pub has_plainer_form: bool,
     /// The record's last cell, so that it can be filled in later.
     pub target_count: f32,
 }
@@ -125,8 +128,10 @@ impl<'a> Counted<'a> {
         record.extend_from_slice(self.source);
         push_counted(record, self.target);
         push_counted(record, self.links);
+        record.push(self.has_plainer_form.into());
+        let [to_source, to_target] = self.lexical;
         record.extend(
-            [self.lexical[SOURCE], self.lexical[TARGET], self.count, self.target_count].map(f32::to_bits),
+            [to_source, to_target, self.count, self.shape_count, self.target_count].map(f32::to_bits),
         );
     }
 
@@ -140,9 +145,17 @@ impl<'a> Counted<'a> {
         let source = Self::source(record);
         let mut rest = &record[source.len()..];
         let [target, links] = [(); 2].map(|()| take_counted(&mut rest));
-        let [to_source, to_target, count, target_count] =
-            [0, 1, 2, 3].map(|place| f32::from_bits(rest[place]));
-        Self { source, target, links, lexical: [to_source, to_target], count, target_count }
+        let [to_source, to_target, count, shape_count, target_count] =
+            [1, 2, 3, 4, 5].map(|place| f32::from_bits(rest[place]));
+        let (lexical, has_plainer_form) = ([to_source, to_target], rest[0] != 0);
+        Self { source, target, links, lexical, count, shape_count, has_plainer_form, target_count }
+    }
+
+    /// The logarithms of p(f|e), lex(f|e), p(e|f) and lex(e|f), given the rule's discounted count and c(f).
+    pub fn scores(&self, discounted: f64, source_count: f64) -> [f32; 4] {
+        let [backward, forward] =
+            [self.target_count.into(), source_count].map(|total| floored_log(discounted / total));
+        [backward, self.lexical[SOURCE], forward, self.lexical[TARGET]]
     }
 
     pub fn pieces(&self) -> impl Iterator<Item = Piece> {

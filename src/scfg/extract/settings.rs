@@ -59,15 +59,6 @@ pub enum Heads {
     X,
 }
 
-/// How a phrase pair's count of 1 is shared among the rules made from it.
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum Sharing {
-    /// Evenly over the labelled rules, as in Moses
-    Rules,
-    /// Evenly over the unlabelled shapes; each labelling of a shape gets the shape's whole share
-    Shapes,
-}
-
 /// Which rules are made from a sentence pair, and what each counts. Start from one of the constants.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -76,7 +67,9 @@ pub struct RuleSettings {
     pub max_span: usize,
     /// The most gaps in a rule.
     pub max_gaps: usize,
-    /// The most of them that are X.
+    /// The most gaps in a rule that also has words.
+    pub max_gaps_with_words: usize,
+    /// The most gaps that are X.
     pub max_x_gaps: usize,
     /// The most words and gaps on the source side.
     pub max_source_symbols: usize,
@@ -94,8 +87,11 @@ pub struct RuleSettings {
     pub span_labels: SpanLabels,
     /// The left-hand labels.
     pub heads: Heads,
-    /// How fractional counts are made.
-    pub sharing: Sharing,
+    /// Gives each rule the usual four scores of its unlabelled shape, and three more for what its labels add.
+    /// Labels that add nothing get no rule.
+    pub smooth_labels: bool,
+    /// The least count of a rule with a labelled gap.
+    pub min_labelled_count: f64,
     /// Counts as Moses's extract-mixed-syntax does: a gap that sticks out of its rule over unaligned target
     /// words is cut to fit and counted again, and the whole sentence has one more X.
     pub moses_quirks: bool,
@@ -106,6 +102,7 @@ impl RuleSettings {
     pub const HIERO: Self = Self {
         max_span: 10,
         max_gaps: 2,
+        max_gaps_with_words: MAX_GAPS,
         max_x_gaps: MAX_GAPS,
         max_source_symbols: 5,
         min_x_gap: 2,
@@ -115,7 +112,8 @@ impl RuleSettings {
         x_spans: XSpans::All,
         span_labels: SpanLabels::None,
         heads: Heads::All,
-        sharing: Sharing::Rules,
+        smooth_labels: false,
+        min_labelled_count: 0.0,
         moses_quirks: false,
     };
     /// A tree-to-string grammar: every gap and left-hand side is a labelled span.
@@ -139,13 +137,15 @@ impl RuleSettings {
     };
     /// Mixed syntax as Moses's extract-mixed-syntax makes it with `--MixedSyntaxType 2`.
     pub const MIXED_MOSES: Self = Self { max_gaps: 2, min_words: 1, moses_quirks: true, ..Self::MIXED };
-    /// A smaller mixed-syntax grammar.
-    pub const MIXED_TIGHT: Self = Self { max_gaps: 2, heads: Heads::X, ..Self::MIXED };
+    /// A mixed-syntax grammar that keeps only the labels that tell something: far smaller, and better.
+    pub const MIXED_TIGHT: Self =
+        Self { max_gaps_with_words: 2, smooth_labels: true, min_labelled_count: 0.3, ..Self::MIXED };
 
     pub(super) fn check(&self) -> Result<()> {
         for (name, value, least, most) in [
             ("max-span", self.max_span, 1, MAX_SYMBOLS),
             ("max-gaps", self.max_gaps, 0, MAX_GAPS),
+            ("max-gaps-with-words", self.max_gaps_with_words, 0, MAX_GAPS),
             ("max-x-gaps", self.max_x_gaps, 0, MAX_GAPS),
             ("max-source-symbols", self.max_source_symbols, 1, MAX_SYMBOLS),
             ("min-x-gap", self.min_x_gap, 1, MAX_SYMBOLS),
@@ -154,6 +154,8 @@ impl RuleSettings {
         ] {
             require!((least..=most).contains(&value), "{name} must be from {least} to {most}, not {value}");
         }
+        let least = self.min_labelled_count;
+        require!((0.0..f64::INFINITY).contains(&least), "min-labelled-count must be 0 or more");
         require!(
             self.span_labels != SpanLabels::None || self.x_spans != XSpans::None,
             "with neither labels nor X on any span, there can be no rules"
@@ -168,8 +170,6 @@ impl RuleSettings {
 pub struct Scoring {
     /// Whether small counts are discounted.
     pub good_turing: bool,
-    /// Whether target sides that differ only in their gaps' source labels are counted apart, as in Moses.
-    pub split_target_counts: bool,
     /// The least p(e|f), after discounting.
     pub min_probability: f64,
     /// The least count, before discounting.
@@ -180,13 +180,7 @@ pub struct Scoring {
 
 impl Default for Scoring {
     fn default() -> Self {
-        Self {
-            good_turing: true,
-            split_target_counts: true,
-            min_probability: 0.0,
-            min_count: 0.0,
-            best: None,
-        }
+        Self { good_turing: true, min_probability: 0.0, min_count: 0.0, best: None }
     }
 }
 

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use super::Extraction;
 use super::corpus::Corpus;
-use super::count::Counter;
+use super::count::{Census, Counter};
 use super::enumerate::{Enumerator, Sink};
 use super::record::{Instance, SOURCE, SourceCell, TARGET};
-use super::score::{CountsOfCounts, SCORES, Scored, Scorer};
+use super::score::{Scored, Scorer};
 use super::text_table::TextTable;
 use crate::backend::cpu::Workers;
 use crate::error::{Error, Result};
@@ -99,13 +99,7 @@ impl Stages<'_> {
         Ok(instances.iter().sum())
     }
 
-    /// Also returns the number of rules that passed the filter.
-    pub fn count(
-        &self,
-        by_target: &Sorter,
-        instances: u64,
-        by_source: &Sorter,
-    ) -> Result<(CountsOfCounts, u64)> {
+    pub fn count(&self, by_target: &Sorter, instances: u64, by_source: &Sorter) -> Result<Census> {
         let meter = self.meter("instances counted", instances);
         let counted = self.share_out(self.parts(), |tasks| {
             let (mut counter, mut steps) =
@@ -118,32 +112,56 @@ impl Stages<'_> {
             }
             counter.finish()
         })?;
-        Ok(counted.into_iter().fold(Default::default(), |all, one| (all.0.merge(one.0), all.1 + one.1)))
+        Ok(counted.into_iter().fold(Census::default(), Census::merge))
+    }
+
+    /// Shows `emit` the rules that are kept, in the order of a trie.
+    fn score(
+        &self,
+        by_source: &Sorter,
+        census: &Census,
+        mut emit: impl FnMut(&Scored) -> Result<()>,
+    ) -> Result<()> {
+        let pass = |emit: &mut dyn FnMut(&Scored) -> Result<()>| {
+            let (meter, mut steps) = (self.meter("rules scored", census.records), 0);
+            let mut scorer = Scorer::new(self.job, &census.counts_of_counts, emit);
+            by_source.drain(0, |record| meter.step(&mut steps).and_then(|()| scorer.add(record)))?;
+            scorer.flush()
+        };
+        if !self.job.rules.smooth_labels {
+            return pass(&mut emit);
+        }
+        // These came in the order of their unlabelled source sides.
+        let kept = Sorter::new(self.scratch, 1);
+        let (mut batch, mut record, mut rules) = (kept.batch(), Vec::new(), 0);
+        pass(&mut |scored| {
+            scored.write(&mut record);
+            rules += 1;
+            batch.push(0, &record)
+        })?;
+        batch.finish()?;
+        let (meter, mut steps) = (self.meter("rules written", rules), 0);
+        kept.drain(0, |record| {
+            meter.step(&mut steps).and_then(|()| emit(&Scored::read(record, self.job.scores())))
+        })
     }
 
     /// Also returns the number of rules that were written.
-    pub fn write(
-        &self,
-        by_source: &Sorter,
-        rules: u64,
-        counts_of_counts: &CountsOfCounts,
-        table: &Path,
-    ) -> Result<(u64, Vec<Draft>)> {
-        let (meter, corpus) = (self.meter("rules scored", rules), self.corpus);
-        let mut grammar = GrammarWriter::new(Draft::new(table)?, SCORES).map_err(Error::io(table))?;
+    pub fn write(&self, by_source: &Sorter, census: &Census, table: &Path) -> Result<(u64, Vec<Draft>)> {
+        let corpus = self.corpus;
+        let mut grammar =
+            GrammarWriter::new(Draft::new(table)?, self.job.scores()).map_err(Error::io(table))?;
         let mut text = self.job.moses_table.as_ref().map(|path| TextTable::new(path, corpus)).transpose()?;
-        let (mut source, mut target, mut kept, mut steps) = (Vec::new(), Vec::new(), 0, 0);
-        let mut scorer = Scorer::new(self.job.scoring, counts_of_counts, |scored: &Scored| {
+        let (mut source, mut target, mut kept) = (Vec::new(), Vec::new(), 0);
+        self.score(by_source, census, |scored| {
             source.clear();
             source.extend(scored.rule.source.iter().map(|&cell| SourceCell::unpack(cell).symbol()));
             target.clear();
             target.extend(scored.rule.pieces());
             kept += 1;
-            grammar.add(&source, &target, &scored.scores).map_err(Error::io(table))?;
+            grammar.add(&source, &target, scored.scores).map_err(Error::io(table))?;
             text.as_mut().map_or(Ok(()), |text| text.add(scored))
-        });
-        by_source.drain(0, |record| meter.step(&mut steps).and_then(|()| scorer.add(record)))?;
-        scorer.flush()?;
+        })?;
         let target: Vec<_> =
             corpus.words[TARGET].strings().iter().map(|word| write_token(word).into()).collect();
         let words = Words {

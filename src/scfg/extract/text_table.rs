@@ -89,7 +89,7 @@ impl TextTable {
         links.sort_unstable();
         links.iter().try_for_each(|[source, target]| write!(line, " {source}-{target}"))?;
         line.extend(b" |||");
-        let counts = [rule.target_count.into(), *source_count, rule.count.into()];
+        let counts = [rule.target_count, *source_count, rule.count].map(f64::from);
         counts.into_iter().try_for_each(|count| write_number(line, count))?;
         writeln!(line, " ||| |||")
     }

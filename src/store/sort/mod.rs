@@ -1,7 +1,7 @@
 //! Sorting more records than fit in memory.
 //!
-//! A record is a list of `u32`; small numbers take less room. The order is not that of the numbers, but it
-//! depends on nothing except the records, and those that start alike come together.
+//! A record is a list of `u32`; small numbers take less room. Only numbers under 128 sort in their own
+//! order, but the order depends on nothing except the records, and those that start alike come together.
 
 mod batch;
 mod code;
