@@ -99,7 +99,8 @@ impl<'a, K: Copy + Eq + Hash, F: FnMut(usize, &[K]) -> Option<K>> KBest<'a, K, F
     fn queue_successors(&mut self, Choice { edge, ranks }: Choice, queue: &mut BinaryHeap<Queued>) {
         let tails = self.forest.tails(edge);
         let own = ranks..ranks + tails.len();
-        for moved in super::movable(&self.ranks[own.clone()]) {
+        // Only the last rank that is not 0 and those after it rise, so each derivation follows one other.
+        for moved in self.ranks[own.clone()].iter().rposition(|&rank| rank > 0).unwrap_or(0)..own.len() {
             let score =
                 tails.iter().enumerate().try_fold(self.forest.weights[edge], |sum, (number, &tail)| {
                     let rank = self.ranks[ranks + number] as usize + usize::from(number == moved);

@@ -6,4 +6,4 @@ mod queue;
 
 pub use self::forest::Forest;
 pub use self::k_best::{Choice, KBest};
-pub use self::queue::{Queued, movable};
+pub use self::queue::Queued;

@@ -1,6 +1,4 @@
-//! Walking a grid of sorted lists, best first.
-
-use std::ops::Range;
+//! The entries of best-first queues.
 
 /// A score and an index in one integer: the greatest has the best score and, among equals, the lowest index.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
@@ -25,10 +23,4 @@ impl Queued {
     pub fn index(self) -> usize {
         !(self.0 as u32) as usize
     }
-}
-
-/// The ranks that a point's successors may raise: the last that is not 0, and those after it. So each point is
-/// reached from one other, and no record of visits is needed.
-pub fn movable(ranks: &[u32]) -> Range<usize> {
-    ranks.iter().rposition(|&rank| rank > 0).unwrap_or(0)..ranks.len()
 }

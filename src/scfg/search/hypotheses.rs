@@ -14,11 +14,20 @@ pub struct Origin {
     pub rule: u32,
 }
 
+/// All that the search above needs of a hypothesis, together.
+#[derive(Clone, Copy)]
+pub struct Outline {
+    pub score: f32,
+    pub state: Fragment,
+    /// Whether the next hypothesis is of the same node.
+    pub has_next: bool,
+}
+
 #[derive(Default)]
 pub struct Hypotheses {
     pub forest: Forest,
     pub scores: Vec<f32>,
-    pub states: Vec<Fragment>,
+    pub outlines: Vec<Outline>,
     /// One for each edge.
     pub origins: Vec<Origin>,
     /// Those of each node of the chart, best first.
@@ -29,7 +38,7 @@ impl Hypotheses {
     pub fn clear(&mut self) {
         self.forest.clear();
         self.scores.clear();
-        self.states.clear();
+        self.outlines.clear();
         self.origins.clear();
         self.of_node.clear();
     }
@@ -44,8 +53,8 @@ impl Hypotheses {
             }
             self.forest.close_node();
         }
-        self.scores.extend(found.hypotheses.iter().map(|(score, _)| score));
-        self.states.extend(found.hypotheses.iter().map(|(_, state)| state));
+        self.scores.extend(found.hypotheses.iter().map(|outline| outline.score));
+        self.outlines.extend(&found.hypotheses);
         self.of_node.push(first..self.scores.len() as u32);
     }
 }
@@ -60,7 +69,7 @@ pub struct Way {
 /// The hypotheses of one node of the chart.
 #[derive(Default)]
 pub struct Found {
-    pub hypotheses: Vec<(f32, Fragment)>,
+    pub hypotheses: Vec<Outline>,
     /// In the order of their hypotheses.
     pub ways: Vec<Way>,
     pub tails: Vec<u32>,

@@ -12,19 +12,19 @@ mod cube;
 mod hypotheses;
 mod limits;
 mod matching;
+mod ranked;
 mod ranking;
 mod readout;
 mod team;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
 use self::chart::{Chart, Group};
 use self::cube::{Context, Cube};
 use self::hypotheses::{Found, Hypotheses};
 use self::limits::Limits;
-use self::ranking::{RankCache, Ranked, Ranker, Scale};
+use self::ranked::{Extent, RankCache, Ranked};
+use self::ranking::{Ranker, Scale};
 use self::readout::Readout;
 pub use self::team::Team;
 use super::lm::{Joiner, Junctions};
@@ -44,6 +44,8 @@ const RANKING_SHARE: usize = 32;
 pub struct Scratch {
     junctions: Junctions,
     ranker: Ranker,
+    /// The chart's number for each group that the ranker holds, and where it is, unless its table is damaged.
+    ranked_groups: Vec<(usize, Option<Extent>)>,
     cube: Cube,
 }
 
@@ -51,6 +53,9 @@ pub struct Scratch {
 #[derive(Default)]
 pub struct Workspace {
     chart: Chart,
+    ranked: Ranked,
+    /// For each of the chart's groups.
+    extents: Vec<Extent>,
     inside: Vec<f32>,
     slack: Vec<f32>,
     hypotheses: Hypotheses,
@@ -80,18 +85,14 @@ impl Search {
         team: &mut Team<Scratch>,
     ) -> Result<Vec<Translation>> {
         space.chart.parse(&self.model.0, source, team)?;
-        let ranked = self.rank(source, &space.chart, team)?;
-        let Chart { forest, edge_groups, .. } = &mut space.chart;
-        let hopes: Vec<f32> = ranked.iter().map(|group| group.rules[0].score).collect();
-        forest
-            .weights
-            .iter_mut()
-            .zip(edge_groups)
-            .for_each(|(weight, &mut group)| *weight = hopes[group as usize]);
-        forest.inside(&mut space.inside);
+        self.rank(source, space, team)?;
+        let Workspace { chart: Chart { forest, edge_groups, .. }, ranked, extents, inside, .. } = space;
+        let hope = |group: u32| ranked.rules[extents[group as usize].first_rule as usize].score;
+        forest.weights.iter_mut().zip(edge_groups).for_each(|(weight, group)| *weight = hope(*group));
+        forest.inside(inside);
 
         let mut attempt = |limits: &Limits| -> Result<_> {
-            self.fill(limits, &ranked, space, team)?;
+            self.fill(limits, space, team)?;
             let mut joiner = self.joiner(&mut team.members[0].junctions);
             let readout =
                 Readout { search: self, source, chart: &space.chart, hypotheses: &space.hypotheses };
@@ -120,51 +121,57 @@ impl Search {
         (!self.options.drop_unknown || unescape(word).contains(|c: char| c.is_ascii_digit())).then_some(word)
     }
 
-    /// The ranked rules of each of the chart's groups.
-    fn rank(&self, source: &Source, chart: &Chart, team: &mut Team<Scratch>) -> Result<Vec<Arc<Ranked>>> {
-        let model = &*self.model.0;
-        let mut ranked = self.cache.get(chart.groups.iter().map(|&(group, _)| group));
-        let mut missing: Vec<_> =
-            ranked.iter_mut().enumerate().filter(|(_, ranked)| ranked.is_none()).collect();
-        team.share(missing.chunks_mut(RANKING_SHARE), |scratch, missing| {
-            let mut joiner = self.joiner(&mut scratch.junctions);
-            for (number, slot) in missing {
-                let ranked = match chart.groups[*number].0 {
-                    Group::Rules { table, place } => {
-                        let (table, gaps) =
-                            (&model.tables[usize::from(table)], chart.labels_of(*number).len() - 1);
-                        scratch.ranker.rank(model, table, place, gaps, &self.scale, &mut joiner)
+    /// Ranks the rules of each of the chart's groups.
+    fn rank(&self, source: &Source, space: &mut Workspace, team: &mut Team<Scratch>) -> Result<()> {
+        let (model, Workspace { chart, ranked, extents, .. }) = (&*self.model.0, space);
+        ranked.clear();
+        extents.clear();
+        self.cache.get(chart.groups.iter().map(|&(group, _)| group), ranked, extents);
+        let missing: Vec<usize> = (0..extents.len()).filter(|&number| extents[number].rules == 0).collect();
+        for scratch in &mut *team.members {
+            scratch.ranker.ranked.clear();
+            scratch.ranked_groups.clear();
+        }
+        team.share(
+            missing.chunks(RANKING_SHARE),
+            |Scratch { junctions, ranker, ranked_groups, .. }, missing| {
+                let mut joiner = self.joiner(junctions);
+                for &number in missing {
+                    let extent = match chart.groups[number].0 {
+                        Group::Rules { table, place } => {
+                            let (table, gaps) =
+                                (&model.tables[usize::from(table)], chart.labels_of(number).len() - 1);
+                            ranker.rank(model, table, place, gaps, &self.scale, &mut joiner)
+                        }
+                        Group::Unknown { position } => {
+                            let word = self.copy(source, position).map(|word| model.lm_word(&unescape(word)));
+                            Some(ranker.unknown(word, &self.scale, &mut joiner))
+                        }
+                        Group::Goal => Some(ranker.goal()),
+                    };
+                    ranked_groups.push((number, extent));
+                }
+            },
+        );
+        for scratch in &*team.members {
+            for &(number, extent) in &scratch.ranked_groups {
+                extents[number] = match (extent, chart.groups[number].0) {
+                    (Some(extent), _) => ranked.copy(&scratch.ranker.ranked, extent),
+                    (None, Group::Rules { table, .. }) => {
+                        return Err(model.tables[usize::from(table)].damaged());
                     }
-                    Group::Unknown { position } => {
-                        let word = self.copy(source, position).map(|word| model.lm_word(&unescape(word)));
-                        Some(Ranked::unknown(word, &self.scale, &mut joiner))
-                    }
-                    Group::Goal => Some(Ranked::goal()),
+                    (None, _) => unreachable!("only a table's rules can fail to be ranked"),
                 };
-                **slot = ranked.map(Arc::new);
             }
-        });
-        let new =
-            missing.into_iter().filter_map(|(number, slot)| Some((chart.groups[number].0, slot.clone()?)));
-        self.cache.insert(new.filter(|(group, _)| matches!(group, Group::Rules { .. })));
-        let checked =
-            ranked.into_iter().zip(&chart.groups).map(|(ranked, &(group, _))| match (ranked, group) {
-                (Some(ranked), _) => Ok(ranked),
-                (None, Group::Rules { table, .. }) => Err(model.tables[usize::from(table)].damaged()),
-                (None, _) => unreachable!("only a table's rules can fail to be ranked"),
-            });
-        checked.collect()
+        }
+        let new = missing.iter().map(|&number| (chart.groups[number].0, extents[number]));
+        self.cache.insert(new.filter(|(group, _)| matches!(group, Group::Rules { .. })), ranked);
+        Ok(())
     }
 
     /// Finds each node's hypotheses, those of one width in parallel.
-    fn fill(
-        &self,
-        limits: &Limits,
-        ranked: &[Arc<Ranked>],
-        space: &mut Workspace,
-        team: &mut Team<Scratch>,
-    ) -> Result<()> {
-        let Workspace { chart, inside, slack, hypotheses, found } = space;
+    fn fill(&self, limits: &Limits, space: &mut Workspace, team: &mut Team<Scratch>) -> Result<()> {
+        let Workspace { chart, ranked, extents, inside, slack, hypotheses, found } = space;
         chart.forest.slack(inside, limits.margin, slack);
         hypotheses.clear();
         for layer in chart.layers.iter().cloned() {
@@ -172,8 +179,17 @@ impl Search {
             let found = &mut found[..layer.len()];
             found.iter_mut().for_each(Found::clear);
             let (lm_weight, all_ways) = (self.scale.language_model, self.options.n_best > 1);
-            let context =
-                Context { chart, ranked, inside, slack, below: hypotheses, limits, lm_weight, all_ways };
+            let context = Context {
+                chart,
+                ranked,
+                extents,
+                inside,
+                slack,
+                below: hypotheses,
+                limits,
+                lm_weight,
+                all_ways,
+            };
             let promising: Vec<_> =
                 layer.zip(&mut *found).filter(|&(node, _)| slack[node].is_finite()).collect();
             team.share(promising.into_iter(), |scratch, (node, found)| {

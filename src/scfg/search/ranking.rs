@@ -1,11 +1,8 @@
-//! A group's best rules under the current weights, made ready for the search and kept for later sentences.
+//! Finding a group's best rules under the current weights.
 
 use std::f32::consts::LN_10;
-use std::sync::{Arc, RwLock};
 
-use hashbrown::HashMap;
-
-use super::chart::Group;
+use super::ranked::{Extent, Ranked, RankedRule, Stretch};
 use crate::chart::Queued;
 use crate::scfg::config::{Kind, UNLIMITED};
 use crate::scfg::grammar::{Piece, PieceKind, Rule};
@@ -14,8 +11,6 @@ use crate::scfg::model::{Parts, Table};
 
 /// The value of the unknown-word feature for each such word.
 pub const UNKNOWN_PENALTY: f32 = -100.0;
-/// The cache starts again when it holds about this much.
-const CACHE_BYTES: usize = 128 << 20;
 
 /// The weights, by their part in the search. A feature that the model lacks weighs 0.
 #[derive(Default)]
@@ -44,66 +39,32 @@ impl Scale {
     }
 }
 
-/// A gap, and the words that follow it.
-#[derive(Clone, Copy)]
-pub struct Stretch {
-    pub gap: u32,
-    pub words: Fragment,
-}
-
-#[derive(Clone, Copy)]
-pub struct RankedRule {
-    /// Weighted, with each run of words scored by the language model on its own.
-    pub score: f32,
-    /// In the table's trie.
-    pub place: u32,
-    /// The words before the first gap.
-    pub opening: Fragment,
-}
-
-/// Rules with the same number of gaps, best first.
-pub struct Ranked {
-    pub rules: Box<[RankedRule]>,
-    /// For each rule, one for each gap, in target order.
-    stretches: Box<[Stretch]>,
-}
-
-impl Ranked {
-    pub fn stretches(&self, rule: usize, gaps: usize) -> &[Stretch] {
-        &self.stretches[rule * gaps..][..gaps]
-    }
-
-    fn single(score: f32, opening: Fragment, stretches: &[Stretch]) -> Self {
-        Self { rules: [RankedRule { score, place: 0, opening }].into(), stretches: stretches.into() }
-    }
-
-    pub fn goal() -> Self {
-        Self::single(0.0, Fragment::EMPTY, &[Stretch { gap: 0, words: Fragment::EMPTY }])
-    }
-
-    /// The rule that writes `word`, by the language model's number, or that writes nothing.
-    pub fn unknown(word: Option<u32>, scale: &Scale, joiner: &mut Joiner) -> Self {
-        let mut opening = Fragment::EMPTY;
-        let copy = word
-            .map_or(0.0, |word| scale.language_model * joiner.append_word(&mut opening, word) - scale.word);
-        Self::single(scale.unknown * UNKNOWN_PENALTY + scale.rule + copy, opening, &[])
-    }
-
-    fn bytes(&self) -> usize {
-        const OVERHEAD: usize = 128;
-        OVERHEAD + size_of_val(&*self.rules) + size_of_val(&*self.stretches)
-    }
-}
-
-/// Scratch memory for ranking.
+/// Ranks groups of rules into its own store.
 #[derive(Default)]
 pub struct Ranker {
+    pub ranked: Ranked,
     order: Vec<Queued>,
     rules: Vec<RankedRule>,
     stretches: Vec<Stretch>,
 }
 
 impl Ranker {
+    fn single(&mut self, score: f32, opening: Fragment, stretches: &[Stretch]) -> Extent {
+        self.ranked.add([RankedRule { score, place: 0, opening }], stretches.iter().copied())
+    }
+
+    pub fn goal(&mut self) -> Extent {
+        self.single(0.0, Fragment::EMPTY, &[Stretch { gap: 0, words: Fragment::EMPTY }])
+    }
+
+    /// The rule that writes `word`, by the language model's number, or that writes nothing.
+    pub fn unknown(&mut self, word: Option<u32>, scale: &Scale, joiner: &mut Joiner) -> Extent {
+        let mut opening = Fragment::EMPTY;
+        let copy = word
+            .map_or(0.0, |word| scale.language_model * joiner.append_word(&mut opening, word) - scale.word);
+        self.single(scale.unknown * UNKNOWN_PENALTY + scale.rule + copy, opening, &[])
+    }
+
     /// Applies the table's limit as Moses's in-memory table does. `None` if the table is damaged.
     pub fn rank(
         &mut self,
@@ -113,8 +74,8 @@ impl Ranker {
         gaps: usize,
         scale: &Scale,
         joiner: &mut Joiner,
-    ) -> Option<Ranked> {
-        let Self { order, rules, stretches } = self;
+    ) -> Option<Extent> {
+        let Self { ranked, order, rules, stretches } = self;
         order.clear();
         rules.clear();
         stretches.clear();
@@ -146,29 +107,7 @@ impl Ranker {
             order.truncate(limit);
         }
         order.sort_unstable_by(|a, b| b.cmp(a));
-        let mut kept = Vec::with_capacity(order.len() * gaps);
-        order.iter().for_each(|rule| kept.extend(&stretches[rule.index() * gaps..][..gaps]));
-        let rules = order.iter().map(|rule| rules[rule.index()]).collect();
-        (!order.is_empty()).then(|| Ranked { rules, stretches: kept.into() })
-    }
-}
-
-/// The ranked groups of one model and one set of weights, shared by the threads.
-#[derive(Default)]
-pub struct RankCache(RwLock<(HashMap<Group, Arc<Ranked>>, usize)>);
-
-impl RankCache {
-    pub fn get(&self, groups: impl Iterator<Item = Group>) -> Vec<Option<Arc<Ranked>>> {
-        let cache = self.0.read().expect("the cache's users do not panic");
-        groups.map(|group| cache.0.get(&group).cloned()).collect()
-    }
-
-    pub fn insert(&self, ranked: impl Iterator<Item = (Group, Arc<Ranked>)>) {
-        let (groups, bytes) = &mut *self.0.write().expect("the cache's users do not panic");
-        if *bytes > CACHE_BYTES {
-            groups.clear();
-            *bytes = 0;
-        }
-        groups.extend(ranked.inspect(|(_, ranked)| *bytes += ranked.bytes()));
+        let stretches = order.iter().flat_map(|rule| &stretches[rule.index() * gaps..][..gaps]).copied();
+        (!order.is_empty()).then(|| ranked.add(order.iter().map(|rule| rules[rule.index()]), stretches))
     }
 }
