@@ -40,7 +40,7 @@ pub struct BleuCounts {
 impl BleuCounts {
     /// The score, from 0 to 100.
     pub fn bleu(&self, smoothing: Smoothing) -> f64 {
-        100.0 * combine(self.precisions(smoothing), self.brevity_penalty())
+        100.0 * self.precisions(smoothing).iter().product::<f64>().sqrt().sqrt() * self.brevity_penalty()
     }
 
     /// For each length of n-gram, the share that match.
@@ -64,37 +64,16 @@ impl BleuCounts {
 
     /// The factor by which output shorter than its references loses.
     pub fn brevity_penalty(&self) -> f64 {
-        brevity_penalty(self.length.into(), self.reference_length.into())
-    }
-
-    /// BLEU from 0 to 1 of these counts on top of a background of fractional ones, which are all positive.
-    pub(crate) fn bleu_over(&self, background: &[f64; Self::LEN]) -> f64 {
-        let counts = self.to_array();
-        let sum = |index: usize| f64::from(counts[index]) + background[index];
-        let precisions = std::array::from_fn(|order| sum(order) / sum(ORDER + order));
-        combine(precisions, brevity_penalty(sum(Self::LEN - 2), sum(Self::LEN - 1)))
-    }
-
-    pub(crate) const LEN: usize = 2 * ORDER + 2;
-
-    /// The fields in order, so the reference length is last.
-    pub(crate) fn to_array(self) -> [u32; Self::LEN] {
-        bytemuck::cast(self)
+        let [length, reference_length] = [self.length, self.reference_length].map(f64::from);
+        if length < reference_length { (1.0 - reference_length / length).exp() } else { 1.0 }
     }
 
     fn merge(&mut self, other: Self, operation: impl Fn(u32, u32) -> u32) {
-        let (mine, other) = (self.to_array(), other.to_array());
-        let merged: [u32; Self::LEN] = std::array::from_fn(|index| operation(mine[index], other[index]));
-        *self = bytemuck::cast(merged);
+        type Fields = [u32; 2 * ORDER + 2];
+        let [mine, other]: [Fields; 2] = bytemuck::cast([*self, other]);
+        *self =
+            bytemuck::cast::<Fields, _>(std::array::from_fn(|index| operation(mine[index], other[index])));
     }
-}
-
-fn brevity_penalty(length: f64, reference_length: f64) -> f64 {
-    if length < reference_length { (1.0 - reference_length / length).exp() } else { 1.0 }
-}
-
-fn combine(precisions: [f64; ORDER], brevity_penalty: f64) -> f64 {
-    precisions.iter().product::<f64>().sqrt().sqrt() * brevity_penalty
 }
 
 impl AddAssign for BleuCounts {

@@ -22,6 +22,10 @@ const GLUE_RULES: &str = "\
 [X][S] </s> [X] ||| [X][S] </s> [S] ||| 1 ||| 0-0 1-1
 [X][S] [X][X] [X] ||| [X][S] [X][X] [S] ||| 2.718 ||| 0-0 1-1";
 
+pub(super) fn table_name(number: usize) -> String {
+    format!("TranslationModel{number}")
+}
+
 pub(super) fn table_file(number: usize) -> String {
     format!("table{number}.safetensors")
 }
@@ -40,8 +44,7 @@ impl Config {
         let penalties = [Kind::UnknownWords, Kind::Words, Kind::Rules];
         let penalties = penalties.map(|kind| Feature::new(format!("{}0", kind.type_name()), kind));
         let tables = [table, glue].into_iter().enumerate();
-        let tables = tables
-            .map(|(number, table)| Feature::new(format!("TranslationModel{number}"), Kind::Table(table)));
+        let tables = tables.map(|(number, table)| Feature::new(table_name(number), Kind::Table(table)));
         Self::untuned(penalties.into_iter().chain(tables).collect())
     }
 

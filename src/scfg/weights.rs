@@ -63,7 +63,7 @@ impl Weights {
         Ok(())
     }
 
-    fn named(&mut self, name: &str) -> Result<&mut [f32], String> {
+    pub(super) fn named(&mut self, name: &str) -> Result<&mut [f32], String> {
         let names = || self.features.iter().map(|(name, _)| name.as_str());
         let index = names().position(|known| known.eq_ignore_ascii_case(name)).ok_or_else(|| {
             format!(

@@ -24,10 +24,10 @@ use std::path::PathBuf;
 use self::corpus::Corpus;
 use self::score::SCORES;
 pub use self::settings::{Heads, RuleSettings, Scoring, SpanLabels, Touching, XSpans};
-use self::smoothing::SMOOTHED_SCORES;
+use self::smoothing::{SMOOTHED_SCORES, UNTUNED_WEIGHTS};
 use self::stages::Stages;
 use super::config::TableSettings;
-use super::folder::table_file;
+use super::folder::{table_file, table_name};
 use super::{Config, InputFormat, Labelling};
 use crate::backend::cpu::Workers;
 use crate::error::{Error, Result, require};
@@ -128,6 +128,14 @@ impl Extraction {
         let mut settings = TableSettings::new(table, self.scores());
         settings.max_span = settings.max_span.max(self.rules.max_span);
         let mut config = Config::with_glue(settings, None);
+        if self.rules.smooth_labels {
+            config
+                .options
+                .weights
+                .named(&table_name(0))
+                .expect("it was just added")
+                .copy_from_slice(&UNTUNED_WEIGHTS);
+        }
         self.language_model.iter().for_each(|path| config.set_language_model(path));
         (config.options.input_format, config.options.labelling) = (self.format(), self.labelling.clone());
         config

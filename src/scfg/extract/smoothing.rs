@@ -9,6 +9,8 @@ use crate::scfg::grammar::{ANY, floored_log};
 
 /// The usual four, the labels' evidence, the labelled gaps, and whether a rule with no words reorders.
 pub const SMOOTHED_SCORES: usize = SCORES + 3;
+/// The weights that they start with, beside Moses's for the rest. They were chosen on a development set.
+pub const UNTUNED_WEIGHTS: [f32; SMOOTHED_SCORES] = [0.2, 0.2, 0.2, 0.2, 1.0, 0.2, 2.0];
 /// The count that a labelled source side borrows from its shape.
 const BORROWED: f64 = 1.0;
 /// Labels that add less than this, in nats, are not worth a rule of their own.

@@ -11,12 +11,12 @@ use crate::scfg::Pruning;
 use crate::scfg::options::MAX_POPS;
 
 /// The default margin in nats, for a pop limit of 1 and for each factor of ten above that.
-const MARGIN: (f32, f32) = (5.0, 5.0);
+const MARGIN: (f32, f32) = (7.0, 5.0);
 /// A node with no slack gets this many times the pop limit. At the margin, `POP_DECAY` nats have come off that.
 const MOST_POPS: f32 = 3.0;
-const POP_DECAY: f32 = 3.75;
+const POP_DECAY: f32 = 5.5;
 /// A node's beam, as a share of the margin, with no slack and at the margin.
-const BEAM: (f32, f32) = (0.8, 0.3);
+const BEAM: (f32, f32) = (0.7, 0.25);
 /// Finite, so that it stays below the slack of what no derivation uses.
 const NO_MARGIN: f32 = f32::MAX;
 

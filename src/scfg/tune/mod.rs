@@ -2,7 +2,6 @@
 
 mod line_search;
 mod mert;
-mod mira;
 mod pool;
 
 use std::path::PathBuf;
@@ -124,8 +123,7 @@ impl Tuning {
 
             let seed = self.seed.wrapping_mul(1 << 16).wrapping_add(number as u64);
             let start = pick(&options.weights.values);
-            let optimize = if std::env::var("MIRA").is_ok() { mira::optimize } else { mert::optimize };
-            let (fitted, promised) = optimize(&pool, &start, seed, &workers);
+            let (fitted, promised) = mert::optimize(&pool, &start, seed, &workers);
             if promised < pool.bleu(&start) + TOLERANCE {
                 break;
             }

@@ -27,12 +27,6 @@ impl Candidates {
         &self.counts
     }
 
-    /// A candidate's fixed score and features, less those of the first candidate.
-    pub fn values(&self, candidate: usize) -> impl Iterator<Item = f32> {
-        let block = &self.columns[candidate / LANES * self.first.len()..][..self.first.len()];
-        block.iter().map(move |column| column[candidate % LANES])
-    }
-
     /// The sums of the features under `weights`, and of the fixed scores under `fixed_weight`.
     pub fn weigh(&self, fixed_weight: f32, weights: &[f32], sums: &mut Vec<Lanes>) {
         sums.clear();
