@@ -1,7 +1,8 @@
 //! Text generation with control over syntax, on hand-written SIMD and CUDA kernels.
 //!
 //! A [`Model`] is a DSS-VAE (Bao et al., 2019), with one latent for a sentence's meaning and one for
-//! its syntax. A [`Context`] runs it, and [`train`] makes new ones.
+//! its syntax. A [`Context`] runs it, and [`train`] makes new ones. [`scfg`] translates with
+//! synchronous grammars, and [`metrics`] scores the output.
 //!
 //! ```
 //! # #[cfg(feature = "bundled")] {

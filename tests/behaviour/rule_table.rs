@@ -9,7 +9,7 @@ use syngraft::text::Lines;
 
 /// The source side, the target side, and the links between gaps.
 pub type Rule = (String, String, Vec<[usize; 2]>);
-/// Each rule's p(f|e), lex(f|e), p(e|f), lex(e|f), c(e), c(f) and count.
+/// Each rule's scores, which start with p(f|e), lex(f|e), p(e|f) and lex(e|f), and then c(e), c(f) and its count.
 pub type Table = BTreeMap<Rule, Vec<f64>>;
 
 pub fn lines(path: &Path) -> impl Iterator<Item = String> + use<> {

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
-use syngraft::scfg::{Extraction, Heads, InputFormat, RuleSettings, Sharing, SpanLabels, Touching, XSpans};
+use syngraft::scfg::{Extraction, Heads, InputFormat, RuleSettings, SpanLabels, Touching, XSpans};
 use syngraft::{Error, Progress, UNWATCHED};
 
 use self::reference::Pair;
@@ -82,23 +82,34 @@ fn random_settings(random: &mut TestRng) -> RuleSettings {
     rules.x_spans = pick(random, &[XSpans::None, XSpans::Unlabelled, XSpans::All]);
     rules.span_labels = pick(random, &[SpanLabels::All, SpanLabels::Top, SpanLabels::Bottom]);
     rules.heads = pick(random, &[Heads::All, Heads::LowestIfGapless, Heads::X]);
-    rules.sharing = pick(random, &[Sharing::Rules, Sharing::Shapes]);
+    rules.max_gaps_with_words = pick(random, &[0, 1, 7, 7]);
+    rules.smooth_labels = pick(random, &[false, true]);
+    rules.min_labelled_count = pick(random, &[0.0, 0.0, 0.1234]);
     rules
 }
 
 #[test]
 fn rules_and_counts_are_those_of_brute_force() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), random());
-    let mut settings = vec![RuleSettings::HIERO, RuleSettings::TREE_TO_STRING, RuleSettings::MIXED];
+    let mut settings = vec![
+        RuleSettings::HIERO,
+        RuleSettings::TREE_TO_STRING,
+        RuleSettings::MIXED,
+        RuleSettings::MIXED_TIGHT,
+    ];
     settings.extend((0..40).map(|_| random_settings(&mut random)));
-    for (round, rules) in settings.into_iter().enumerate() {
+    for rules in settings {
         let pairs: Vec<_> = (0..8).map(|_| random_pair(&mut random, 7, 3)).collect();
         let mut job = job(folder.path(), &pairs, rules);
-        (job.scoring.good_turing, job.scoring.split_target_counts) = (false, round % 2 == 0);
+        job.scoring.good_turing = false;
         let (table, summary) = extract(&job);
         println!("{} rules from {rules:?}", table.len());
-        assert_close(&table, &reference::extract(&pairs, &rules, round % 2 == 0), 1e-5);
-        assert_eq!([summary.rules_made, summary.rules_kept], [table.len() as u64; 2]);
+        let (expected, made) = reference::extract(&pairs, &rules);
+        assert_close(&table, &expected, 1e-5);
+        assert_eq!(
+            [summary.rules_made, summary.rules_kept],
+            [made, expected.len()].map(|count| count as u64)
+        );
     }
 }
 
@@ -106,15 +117,17 @@ fn rules_and_counts_are_those_of_brute_force() {
 fn threads_and_spilling_change_no_byte() {
     let folder = tempfile::tempdir().unwrap();
     let mut job = random_job(folder.path(), 500, 14, 40);
-    let mut run = |threads, memory| {
-        (job.threads, job.memory) = (threads, memory);
-        let spilt = job.run(UNWATCHED).unwrap().peak_scratch_bytes > 0;
-        // The header lists its entries in any order.
-        (std::fs::read(job.out.join(TABLE)).unwrap().split_off(4096), spilt)
-    };
-    let (roomy, cramped) = (run(3, Extraction::DEFAULT_MEMORY), run(1, Extraction::MIN_MEMORY));
-    assert_eq!((roomy.1, cramped.1), (false, true));
-    assert!(roomy.0 == cramped.0);
+    for smooth_labels in [false, true] {
+        let mut run = |threads, memory| {
+            (job.rules.smooth_labels, job.threads, job.memory) = (smooth_labels, threads, memory);
+            let spilt = job.run(UNWATCHED).unwrap().peak_scratch_bytes > 0;
+            // The header lists its entries in any order.
+            (std::fs::read(job.out.join(TABLE)).unwrap().split_off(4096), spilt)
+        };
+        let (roomy, cramped) = (run(3, Extraction::DEFAULT_MEMORY), run(1, Extraction::MIN_MEMORY));
+        assert_eq!((roomy.1, cramped.1), (false, true));
+        assert!(roomy.0 == cramped.0);
+    }
 }
 
 /// Whether the symbols cover exactly these words.
@@ -128,8 +141,13 @@ fn covers(symbols: &[&str], words: &[&str]) -> bool {
 
 #[test]
 fn a_filter_keeps_just_the_rules_that_fit_with_their_scores() {
+    [RuleSettings::MIXED, RuleSettings::MIXED_TIGHT].into_iter().for_each(check_filter);
+}
+
+fn check_filter(rules: RuleSettings) {
     let folder = tempfile::tempdir().unwrap();
     let mut job = random_job(folder.path(), 40, 8, 3);
+    job.rules = rules;
     let (mut expected, whole) = extract(&job);
     let inputs = ["f0 f1 f1 f2 f0 f2", "f2 new f2 f1"];
     for (number, input) in inputs.iter().enumerate() {

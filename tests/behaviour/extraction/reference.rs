@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use syngraft::scfg::{Heads, RuleSettings, Sharing, SpanLabels, Touching, XSpans};
+use syngraft::scfg::{Heads, RuleSettings, SpanLabels, Touching, XSpans};
 
 use crate::rule_table::{Rule, Table};
 
@@ -86,6 +86,7 @@ impl Pair {
         let mut heads = self.labels(&parent[0], settings);
         if places[0].len() > settings.max_source_symbols
             || !enough
+            || words[0] > 0 && gaps.len() > settings.max_gaps_with_words
             || !(aligned || words == [0, 0] && gaps.len() > 1)
         {
             heads.clear();
@@ -128,33 +129,85 @@ fn gap_sets<'a>(parent: &Phrase, phrases: &'a [Phrase], most: usize) -> Vec<Vec<
     sets
 }
 
-pub fn extract(pairs: &[Pair], settings: &RuleSettings, split_target_counts: bool) -> Table {
-    let mut counts = BTreeMap::<Rule, f64>::new();
+/// The symbols of a side with `X` for the label at `place`, or for every label.
+fn with_x(side: &str, place: Option<usize>) -> String {
+    let symbol = |(at, symbol): (usize, &str)| match symbol.split_once(']') {
+        Some((_, rest)) if place.is_none_or(|place| place == at) => format!("[X]{rest}"),
+        _ => symbol.to_owned(),
+    };
+    side.split(' ').enumerate().map(symbol).collect::<Vec<_>>().join(" ")
+}
+
+fn shape(rule: &Rule) -> Rule {
+    (with_x(&rule.0, None), with_x(&rule.1, None), rule.2.clone())
+}
+
+#[derive(Default)]
+struct Counts {
+    rules: BTreeMap<Rule, f64>,
+    sources: BTreeMap<String, f64>,
+    targets: BTreeMap<String, f64>,
+}
+
+impl Counts {
+    fn add(&mut self, rule: Rule, count: f64) {
+        *self.sources.entry(rule.0.clone()).or_default() += count;
+        *self.targets.entry(rule.1.clone()).or_default() += count;
+        *self.rules.entry(rule).or_default() += count;
+    }
+
+    fn of(&self, rule: &Rule) -> [f64; 3] {
+        [self.targets[&rule.1], self.sources[&rule.0], self.rules[rule]]
+    }
+
+    fn has_plainer_form(&self, (source, target, links): &Rule) -> bool {
+        (0..source.split(' ').count()).any(|place| {
+            let linked = links.iter().find(|link| link[0] == place).map_or(usize::MAX, |link| link[1]);
+            let plainer = (with_x(source, Some(place)), with_x(target, Some(linked)), links.clone());
+            plainer.0 != *source && self.rules.contains_key(&plainer)
+        })
+    }
+}
+
+/// The rules that are kept, and the number of all.
+pub fn extract(pairs: &[Pair], settings: &RuleSettings) -> (Table, usize) {
+    let (mut labelled, mut unlabelled) = (Counts::default(), Counts::default());
     for pair in pairs {
         let phrases = pair.phrases(settings.max_span);
         for parent in &phrases {
             let sets = gap_sets(parent, &phrases, settings.max_gaps);
             let shapes: Vec<_> = sets.iter().map(|gaps| pair.rules(parent, gaps, settings)).collect();
-            let most = if settings.sharing == Sharing::Shapes { 1 } else { usize::MAX };
-            let shares: usize = shapes.iter().map(|rules| rules.len().min(most)).sum();
+            let most = if settings.smooth_labels { 1 } else { usize::MAX };
+            let share = 1.0 / shapes.iter().map(|rules| rules.len().min(most)).sum::<usize>() as f64;
             shapes
-                .into_iter()
-                .flatten()
-                .for_each(|rule| *counts.entry(rule).or_default() += 1.0 / shares as f64);
+                .iter()
+                .filter_map(|rules| rules.first())
+                .for_each(|rule| unlabelled.add(shape(rule), share));
+            shapes.into_iter().flatten().for_each(|rule| labelled.add(rule, share));
         }
     }
-    let sides = |rule: &Rule| {
-        let pooled =
-            rule.1.split(' ').map(|it| if !split_target_counts && it.starts_with('[') { "_" } else { it });
-        [(0, rule.0.clone()), (1, pooled.collect::<Vec<_>>().join(" "))]
+    let numbers = |rule: &Rule| {
+        let [target, source, count] = labelled.of(rule);
+        let gaps = rule.0.split(' ').filter(|symbol| symbol.contains("][") && *symbol != "[X][X]").count();
+        if gaps > 0 && count < settings.min_labelled_count - 1e-7 {
+            return None;
+        }
+        if !settings.smooth_labels {
+            return Some(vec![count / target, f64::NAN, count / source, f64::NAN, target, source, count]);
+        }
+        let [shape_target, shape_source, shape_count] = unlabelled.of(&shape(rule));
+        let (backward, forward) = (shape_count / shape_target, shape_count / shape_source);
+        let smoothed = (count + forward) / (source + 1.0);
+        let scores = if rule.0.split(' ').all(|symbol| symbol.starts_with('[')) {
+            let reorders = rule.2.iter().any(|link| link[0] != link[1]);
+            [1.0, 1.0, 1.0, 1.0, smoothed, 1.0, f64::from(reorders).exp()]
+        } else if (smoothed / forward).ln() < 0.2 && labelled.has_plainer_form(rule) {
+            return None;
+        } else {
+            [backward, f64::NAN, forward, f64::NAN, smoothed / forward, (gaps as f64).exp(), 1.0]
+        };
+        Some([&scores[..], &[shape_target, source, count]].concat())
     };
-    let mut totals = BTreeMap::<_, f64>::new();
-    for (rule, count) in &counts {
-        sides(rule).into_iter().for_each(|side| *totals.entry(side).or_default() += count);
-    }
-    let scored = |(rule, count): (Rule, f64)| {
-        let [source, target] = sides(&rule).map(|side| totals[&side]);
-        (rule, vec![count / target, f64::NAN, count / source, f64::NAN, target, source, count])
-    };
-    counts.into_iter().map(scored).collect()
+    let kept = labelled.rules.keys().filter_map(|rule| Some((rule.clone(), numbers(rule)?)));
+    (kept.collect(), labelled.rules.len())
 }
