@@ -24,7 +24,10 @@ def write_word_tables(corpus: Corpus, f2e: Path, e2f: Path) -> None:
         totals = Counter[str]()
         for pair, count in counts.items():
             totals[pair[given]] += count
-        lines = (f"{pair[1 - given]} {pair[given]} {count / totals[pair[given]]:.7f}\n" for pair, count in counts.items())
+        lines = (
+            f"{pair[1 - given]} {pair[given]} {count / totals[pair[given]]:.7f}\n"
+            for pair, count in counts.items()
+        )
         path.write_text("".join(lines))
 
 
@@ -37,7 +40,9 @@ def run_moses(programs: Path, corpus: Corpus, work: Path) -> tuple[int, float, i
     f2e, e2f = corpus.work / "lex.f2e", corpus.work / "lex.e2f"
     write_word_tables(corpus, f2e, e2f)
     work.mkdir()
-    direct, inverse, half, other, table = (work / name for name in ("rules", "rules.inv", "half", "other", "table"))
+    direct, inverse, half, other, table = (
+        work / name for name in ("rules", "rules.inv", "half", "other", "table")
+    )
     sort: list[object] = ["sort", "--parallel=1", "-S", "2G", "-T", work, "-o"]
     pairs = [corpus[f"train.{name}"] for name in ("en", "de", "align")]
     steps: list[tuple[list[object], list[Path]]] = [
@@ -61,7 +66,9 @@ def run_moses(programs: Path, corpus: Corpus, work: Path) -> tuple[int, float, i
 
 
 def run_syngraft(corpus: Corpus, work: Path) -> tuple[int, float, int]:
-    ran = measure(product.program("syngraft"), *corpus.extraction(), "--grammar", "hiero", "--threads", 1, "--out", work)
+    ran = measure(
+        product.program("syngraft"), *corpus.extraction(), "--grammar", "hiero", "--threads", 1, "--out", work
+    )
     summary = re.search(r"(\d+) kept, (\d+) MB of scratch", ran.err)
     assert summary, ran.err
     peak = folder_bytes(work) + (int(summary[2]) << 20)

@@ -67,12 +67,20 @@ class Experiment:
         self.extract(BASELINE)
         baselines = [part for seed in SEEDS for part in ("--baseline", self.translate(BASELINE, seed))]
         settings = ["--tokenized", "--format", "jsonl", "--seed", 1, "--reference", self.corpus["test.en"]]
-        *runs, test = map(json.loads, product.run("syngraft", "eval", "bleu", *settings, *baselines, *outputs))
+        *runs, test = map(
+            json.loads, product.run("syngraft", "eval", "bleu", *settings, *baselines, *outputs)
+        )
         each = ", ".join(f"{run['bleu']:.2f}" for run in runs[-len(SEEDS) :])
         low, high = test["interval"]
         gain = f"{test['difference']:+.2f} ({low:+.2f} to {high:+.2f}), p = {test['p']:.3f}"
         counts = [f"{count / 1e6:.1f}" for count in rules]
-        return [name, *counts, f"{dev:.2f}", f"{test['system']:.2f} ({each})", gain if name != BASELINE else ""]
+        return [
+            name,
+            *counts,
+            f"{dev:.2f}",
+            f"{test['system']:.2f} ({each})",
+            gain if name != BASELINE else "",
+        ]
 
 
 def main() -> None:
@@ -84,7 +92,9 @@ def main() -> None:
     args = parser.parse_args()
 
     experiment = Experiment(Corpus(args.data, args.work), args.threads)
-    print("| Grammar | Million rules | Kept | Dev BLEU | Test BLEU | Against hiero |\n|---|---|---|---|---|---|")
+    print(
+        "| Grammar | Million rules | Kept | Dev BLEU | Test BLEU | Against hiero |\n|---|---|---|---|---|---|"
+    )
     for name in args.only:
         print(f"| {' | '.join(experiment.row(name))} |", flush=True)
 

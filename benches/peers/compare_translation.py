@@ -80,22 +80,48 @@ class System:
             f"KENLM name=LM0 factor=0 path={model} order=5",
             "weight": self.weights,
         }
-        (self.folder / "moses.ini").write_text("".join(f"[{name}]\n{text}\n\n" for name, text in sections.items()))
+        (self.folder / "moses.ini").write_text(
+            "".join(f"[{name}]\n{text}\n\n" for name, text in sections.items())
+        )
 
     def theirs(self, source: Path | None, *settings: object) -> Usage:
-        command = [self.programs / self.peer, "-f", self.folder / "moses.ini", "-v", 0, "-output-hypo-score", "true"]
+        command = [
+            self.programs / self.peer,
+            "-f",
+            self.folder / "moses.ini",
+            "-v",
+            0,
+            "-output-hypo-score",
+            "true",
+        ]
         return measure(*command, *settings, stdin=source)
 
     def ours(self, source: Path | None, *settings: object) -> Usage:
-        model = ["--model", self.folder, "-inputtype", 3 if self.labelled else 0, "-weight-overwrite", self.weights]
-        return measure(product.program("syngraft"), "translate", *model, "-n-best-list", "-", 1, *settings, stdin=source)
+        model = [
+            "--model",
+            self.folder,
+            "-inputtype",
+            3 if self.labelled else 0,
+            "-weight-overwrite",
+            self.weights,
+        ]
+        return measure(
+            product.program("syngraft"), "translate", *model, "-n-best-list", "-", 1, *settings, stdin=source
+        )
 
 
 def compare(system: System, source: Path, *settings: object) -> None:
     """Moses's loading time is taken off its time; ours is left in."""
-    theirs, loading, ours = system.theirs(source, *settings), system.theirs(None, *settings), system.ours(source, *settings)
+    theirs, loading, ours = (
+        system.theirs(source, *settings),
+        system.theirs(None, *settings),
+        system.ours(source, *settings),
+    )
     their_results = [(float(score), words) for score, *words in map(str.split, theirs.out.splitlines())]
-    our_results = [(float(fields[-1]), fields[1].split()) for fields in (line.split("|||") for line in ours.out.splitlines())]
+    our_results = [
+        (float(fields[-1]), fields[1].split())
+        for fields in (line.split("|||") for line in ours.out.splitlines())
+    ]
     pairs = list(zip(our_results, their_results, strict=True))
     same = [abs(our[0] - their[0]) for our, their in pairs if our[1] == their[1]]
     print(f"{system.name}, {len(pairs)} sentences, {' '.join(map(str, settings))}")
@@ -105,7 +131,9 @@ def compare(system: System, source: Path, *settings: object) -> None:
         ("syngraft", ours.seconds, ours, our_results),
     ):
         score = statistics.mean(score for score, _ in results)
-        print(f"  {name}: {len(pairs) / seconds:.1f} sentences a second, mean score {score:.4f}, {usage.megabytes:.0f} MB")
+        print(
+            f"  {name}: {len(pairs) / seconds:.1f} sentences a second, mean score {score:.4f}, {usage.megabytes:.0f} MB"
+        )
     print(f"  {their_seconds / ours.seconds:.1f} times faster; {len(same)} equal translations,", end=" ")
     print(f"whose scores differ by a median of {statistics.median(same):.4f}", flush=True)
 

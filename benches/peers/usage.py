@@ -23,7 +23,9 @@ def measure(*command: object, stdin: Path | None = None) -> Usage:
         # GNU time, since a child of this process would count this process's memory too.
         timed = ["/usr/bin/time", "-o", report.name, "-f", "%U %S %M", *map(str, command)]
         start = time.perf_counter()
-        ran = subprocess.run(timed, stdin=source, capture_output=True, text=True, env=os.environ | {"LC_ALL": "C"})
+        ran = subprocess.run(
+            timed, stdin=source, capture_output=True, text=True, env=os.environ | {"LC_ALL": "C"}
+        )
         seconds = time.perf_counter() - start
         if ran.returncode:
             raise RuntimeError(f"{command[0]} failed:\n{ran.stderr[-2000:]}")
@@ -52,4 +54,12 @@ class Corpus:
 
     def extraction(self) -> list[object]:
         """The start of a command that extracts from the training files."""
-        return ["extract", "--source", self["train.de"], "--target", self["train.en"], "--align", self["train.align"]]
+        return [
+            "extract",
+            "--source",
+            self["train.de"],
+            "--target",
+            self["train.en"],
+            "--align",
+            self["train.align"],
+        ]

@@ -39,7 +39,7 @@ pub fn run(Args { table, glue, lm, out, from }: Args) -> Result<ExitCode> {
     if let Some(lm) = lm {
         config.set_language_model(lm);
     }
-    let out = out.or(from.model).expect("the parser asks for one");
+    let out = out.unwrap_or_else(|| config.file().with_file_name("."));
     progress::watch(|watcher| config.compile(&out, watcher))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -179,7 +179,7 @@ impl Args {
         self.rules.apply(&mut job.rules);
         job.trees = self.trees;
         job.input_format = self.input.format();
-        job.labelling = self.input.labelling()?.unwrap_or_default();
+        self.input.relabel(&mut job.labelling)?;
         job.scoring.good_turing = !self.scores.no_good_turing;
         job.scoring.min_probability = self.scores.min_probability;
         job.scoring.min_count = self.scores.min_count;
@@ -195,11 +195,25 @@ impl Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let job = args.job()?;
-    let Extracted { pairs, skipped_pairs, rules_made, rules_kept, peak_scratch_bytes, .. } =
-        progress::watch(|watcher| job.run(watcher))?;
+    let Extracted {
+        pairs,
+        skipped_pairs,
+        rules_made,
+        rules_kept,
+        peak_scratch_bytes,
+        kept_weights,
+        has_language_model,
+        ..
+    } = progress::watch(|watcher| job.run(watcher))?;
     progress::note(&format!(
         "{pairs} sentence pairs ({skipped_pairs} more had an empty side), {rules_made} rules, {rules_kept} kept, {} MB of scratch disk",
         peak_scratch_bytes.div_ceil(1 << 20)
     ));
+    if kept_weights {
+        progress::note("the weights are those of the model that was in the folder");
+    }
+    if !has_language_model {
+        progress::note("the model has no language model; `compile --model DIR --lm FILE` adds one");
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,11 +1,12 @@
 //! The `info` command.
 
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
 use serde::Serialize;
 use serde_json::Value;
-use syngraft::{Architecture, Device, Result};
+use syngraft::{Architecture, Device, Result, scfg};
 
 use super::args::{Format, Shared};
 use super::output::stdout_error;
@@ -24,10 +25,10 @@ struct Info<'a> {
     cuda: Vec<String>,
 }
 
-pub fn run(shared: &Shared) -> Result<ExitCode> {
+fn generator(shared: &Shared) -> Result<Value> {
     let model = shared.open_model()?;
     let context = shared.context(&model, 0)?;
-    let info = serde_json::json!(Info {
+    Ok(serde_json::json!(Info {
         version: env!("CARGO_PKG_VERSION"),
         model: shared.model.as_ref().map_or("bundled".into(), |path| path.display().to_string()),
         parameters: model.parameters(),
@@ -36,7 +37,30 @@ pub fn run(shared: &Shared) -> Result<ExitCode> {
         isa: context.isa(),
         threads: context.threads(),
         cuda: Device::gpus(),
-    });
+    }))
+}
+
+fn translation_model(folder: &Path) -> Result<Value> {
+    let model = scfg::Model::open(folder)?;
+    let options = model.options();
+    let features: Vec<_> = options.weights.iter().map(|(name, _)| name).collect();
+    Ok(serde_json::json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "model": folder.display().to_string(),
+        "rules": model.rules(),
+        "features": features,
+        "input_format": options.input_format.to_string(),
+        "labels": options.labelling.labels.to_string(),
+        "patterns": options.labelling.patterns.is_some(),
+        "pop_limit": options.pruning.pop_limit,
+    }))
+}
+
+pub fn run(shared: &Shared) -> Result<ExitCode> {
+    let info = match &shared.model {
+        Some(folder) if folder.join("model.ini").is_file() => translation_model(folder)?,
+        _ => generator(shared)?,
+    };
     let line = |(key, value): (&String, &Value)| {
         format!("{key:16} {}\n", value.as_str().map_or_else(|| value.to_string(), str::to_owned))
     };

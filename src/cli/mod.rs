@@ -15,10 +15,10 @@ mod train;
 mod translate;
 mod tune;
 
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use syngraft::Error;
 
 use self::args::Command;
@@ -26,7 +26,7 @@ use self::args::Command;
 const USAGE_ERROR: u8 = 2;
 
 pub fn main() -> ExitCode {
-    let result = match Command::parse_from(moses::respell(std::env::args_os())) {
+    let result = match Command::parse_from(moses::respell(&Command::command(), std::env::args_os())) {
         Command::Generate(task) => generate::run(task),
         Command::Eval(metric) => eval::run(metric),
         Command::Extract(args) => extract::run(*args),
@@ -38,7 +38,7 @@ pub fn main() -> ExitCode {
     };
     match result {
         Ok(status) => status,
-        Err(Error::Io { source, .. }) if source.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) if output::is_closed(&error) => ExitCode::SUCCESS,
         Err(Error::Cancelled) => ExitCode::from(progress::INTERRUPTED),
         Err(error) => {
             let _ = writeln!(std::io::stderr(), "error: {error}");

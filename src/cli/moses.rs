@@ -13,7 +13,7 @@ use super::source::SourceArgs;
 const COMMANDS: [&str; 3] = ["translate", "tune", "compile"];
 
 /// Each is a section of a moses.ini: its name, Moses's short name, its value, and what it does.
-const SETTINGS: [(&str, Option<&str>, Option<&str>, &str); 14] = [
+const SETTINGS: [(&str, Option<&str>, Option<&str>, &str); 12] = [
     ("threads", Some("th"), Some("N|all"), "CPU threads [default: every core]"),
     ("cube-pruning-pop-limit", Some("cbp"), Some("N"), "Hypotheses tried for each span and label"),
     ("margin", None, Some("NATS"), "How far behind a rule may look and still be tried; inf tries all"),
@@ -36,31 +36,53 @@ const SETTINGS: [(&str, Option<&str>, Option<&str>, &str); 14] = [
         "Other settings, as in \"TranslationModel0 table-limit=50\"",
     ),
     ("inputtype", None, Some("0|3"), "Text, or trees in XML"),
-    ("search-algorithm", None, Some("3"), "Chart decoding, the only one"),
-    ("verbose", Some("v"), Some("N"), "Accepted for scripts; there is no log"),
 ];
+/// The hidden option that carries any other section, as `name value`, so that it is accepted or refused as in a file.
+const OTHER: &str = "section";
 
-/// Lets the parser read Moses's command lines, whose long options have one dash and whose lists have no end.
-pub fn respell(arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
+/// Lets `parser` read Moses's command lines, whose long options have one dash and whose lists have no end.
+pub fn respell(parser: &Command, arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let mut arguments = arguments.peekable();
     let mut respelt: Vec<OsString> = arguments.by_ref().take(2).collect();
-    let applies = respelt.get(1).is_some_and(|command| COMMANDS.iter().any(|name| command == name));
-    while let Some(argument) = arguments.next_if(|argument| applies && argument != "--") {
+    let command = respelt.get(1).filter(|command| COMMANDS.iter().any(|name| *command == name));
+    let options =
+        command.and_then(|name| parser.find_subcommand(name)).into_iter().flat_map(Command::get_arguments);
+    let known: Vec<&str> = options
+        .flat_map(|option| option.get_long().into_iter().chain(option.get_all_aliases().unwrap_or_default()))
+        .collect();
+    while let Some(argument) = arguments.next_if(|argument| !known.is_empty() && argument != "--") {
         let is_long =
-            |name: &&str| name.starts_with(|c: char| c.is_ascii_lowercase()) && !["f", "h"].contains(name);
+            |name: &&str| name.starts_with(|c: char| c.is_ascii_alphabetic()) && !["f", "h"].contains(name);
         let long = argument.to_str().and_then(|text| text.strip_prefix('-')).filter(is_long);
+        let mut value_if = |fits: fn(&str) -> bool| {
+            arguments.next_if(|next| next.to_str().is_some_and(fits)).and_then(|next| next.into_string().ok())
+        };
+        if let Some(name) =
+            long.filter(|&name| name != "help" && !name.contains('=') && !known.contains(&name))
+        {
+            let value = value_if(|next| !next.starts_with('-') || next.parse::<f64>().is_ok());
+            respelt.push(format!("--{OTHER}={name} {}", value.unwrap_or_default()).into());
+            continue;
+        }
         let argument = long.map_or_else(|| argument.clone(), |name| format!("--{name}").into());
-        respelt.push(argument.clone());
-        if argument == "--n-best-list" {
-            respelt.extend(arguments.by_ref().take(2));
-            respelt.extend(arguments.next_if(|next| next == "distinct").map(|_| "--distinct".into()));
-        } else if argument == "--max-chart-span" {
-            respelt.extend(arguments.next());
-            while let Some(next) =
-                arguments.next_if(|next| next.to_str().is_some_and(|next| next.parse::<usize>().is_ok()))
-            {
-                respelt.extend([argument.clone(), next]);
+        match argument.to_str() {
+            Some(switch @ ("--drop-unknown" | "--du" | "--exhaustive")) => {
+                let value = value_if(|next| ["0", "1", "true", "false", "yes", "no"].contains(&next));
+                respelt.push(format!("{switch}={}", value.as_deref().unwrap_or("true")).into());
             }
+            Some("--max-chart-span") => {
+                respelt.push(argument.clone());
+                respelt.extend(value_if(|_| true).map(OsString::from));
+                while let Some(next) = value_if(|next| next.parse::<usize>().is_ok()) {
+                    respelt.extend([argument.clone(), next.into()]);
+                }
+            }
+            Some("--n-best-list") => {
+                respelt.push(argument);
+                respelt.extend(arguments.by_ref().take(2));
+                respelt.extend(arguments.next_if(|next| next == "distinct").map(|_| "--distinct".into()));
+            }
+            _ => respelt.push(argument),
         }
     }
     respelt.extend(arguments);
@@ -73,14 +95,15 @@ pub struct Overrides(pub Vec<(String, Vec<String>)>);
 
 impl Args for Overrides {
     fn augment_args(command: Command) -> Command {
-        command.args(SETTINGS.map(|(name, short, value, help)| {
+        let other = Arg::new(OTHER).long(OTHER).hide(true).action(ArgAction::Append);
+        command.arg(other).args(SETTINGS.map(|(name, short, value, help)| {
             let argument = Arg::new(name).long(name).alias(short).help(help);
             let argument = argument.help_heading("Settings, which may be spelt with one dash, as in Moses");
             match value {
                 Some(value) => {
                     argument.value_name(value).action(ArgAction::Append).allow_negative_numbers(true)
                 }
-                None => argument.action(ArgAction::Set).num_args(0).default_missing_value("true"),
+                None => argument.value_name("BOOL").num_args(0..=1).require_equals(true),
             }
         }))
     }
@@ -94,7 +117,11 @@ impl FromArgMatches for Overrides {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given =
             |name: &str| Some((name.to_owned(), matches.get_many::<String>(name)?.cloned().collect()));
-        Ok(Self(SETTINGS.iter().filter_map(|(name, ..)| given(name)).collect()))
+        let others = matches.get_many::<String>(OTHER).into_iter().flatten().filter_map(|section| {
+            let mut words = section.split_ascii_whitespace().map(str::to_owned);
+            Some((words.next()?, words.collect()))
+        });
+        Ok(Self(SETTINGS.iter().filter_map(|(name, ..)| given(name)).chain(others).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -105,7 +132,7 @@ impl FromArgMatches for Overrides {
 
 #[derive(Args)]
 pub struct ModelArgs {
-    /// A folder that `extract` or `compile` wrote
+    /// A folder that `extract` or `compile` wrote, or a file from `tune --out`
     #[arg(long, value_name = "DIR", group = "model-source")]
     pub model: Option<PathBuf>,
     /// A Moses configuration, with text or gzipped tables and an ARPA file
@@ -134,9 +161,7 @@ impl ModelArgs {
     pub fn labelled(&self, mut config: Config) -> Result<Config> {
         let options = &mut config.options;
         options.input_format = self.source.format().unwrap_or(options.input_format);
-        if let Some(labelling) = self.source.labelling()? {
-            options.labelling = labelling;
-        }
+        self.source.relabel(&mut options.labelling)?;
         Ok(config)
     }
 }

@@ -44,8 +44,15 @@ struct Record<'a> {
     tokens: &'a [Token],
 }
 
+const STDOUT: &str = "standard output";
+
 pub fn stdout_error(source: io::Error) -> Error {
-    Error::Io { path: "standard output".into(), source }
+    Error::Io { path: STDOUT.into(), source }
+}
+
+/// Whether the reader of standard output has had enough. Any other broken pipe cuts that output short.
+pub fn is_closed(error: &Error) -> bool {
+    matches!(error, Error::Io { path, source } if path.as_os_str() == STDOUT && source.kind() == io::ErrorKind::BrokenPipe)
 }
 
 pub struct Output {

@@ -24,10 +24,12 @@ impl SourceArgs {
         self.input_format
     }
 
-    /// `None` if neither `--labels` nor `--patterns` was given.
-    pub fn labelling(&self) -> Result<Option<Labelling>> {
-        let patterns = self.patterns.as_ref().map(Patterns::open).transpose()?;
-        let given = self.labels.is_some() || patterns.is_some();
-        Ok(given.then(|| Labelling { labels: self.labels.unwrap_or_default(), patterns }))
+    /// Changes only what was given.
+    pub fn relabel(&self, labelling: &mut Labelling) -> Result<()> {
+        labelling.labels = self.labels.unwrap_or(labelling.labels);
+        if let Some(path) = &self.patterns {
+            labelling.patterns = Some(Patterns::open(path)?);
+        }
+        Ok(())
     }
 }

@@ -79,14 +79,11 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     }
     config.options.escaped |= args.escaped;
     config.options.derivations = args.format == Format::Jsonl || args.svg.is_some();
-    let mut lines = open_lines(
-        args.input
-            .file
-            .as_ref()
-            .or(args.input_file.as_ref())
-            .or(config.input_file.as_ref())
-            .map(PathBuf::as_path),
-    )?;
+    let input = args.input.file.as_deref().or(args.input_file.as_deref()).or(config.input_file.as_deref());
+    let mut lines = open_lines(input)?;
+    if let Some(lists) = config.n_best_file.as_deref().filter(|&path| path != "-") {
+        config.check_output(lists, &[input.unwrap_or("/dev/stdin".as_ref()), config.file()])?;
+    }
     let mut translator =
         Translator::new(&progress::show(|watcher| Model::load(&config, watcher))?, &config.options)?;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use syngraft::Result;
-use syngraft::scfg::{Config, Model, Round, Tuning};
+use syngraft::scfg::{Model, Round, Tuning};
 
 use super::moses::ModelArgs;
 use super::output::stdout_error;
@@ -38,8 +38,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let config = args.model.config()?;
-    let out = args.out.or(args.model.model.map(Config::file_of)).expect("the parser asks for one");
-    Config::check_writable(&out)?;
+    let out = args.out.unwrap_or_else(|| config.file().to_owned());
+    let inputs: Vec<_> = args.reference.iter().chain([&args.source]).map(PathBuf::as_path).collect();
+    config.check_savable(&out, &inputs)?;
     let mut tuning = Tuning::new(args.source, args.reference);
     (tuning.rounds, tuning.n_best, tuning.seed) = (args.rounds, args.n_best, args.seed);
     let best = progress::watch(|watcher| {

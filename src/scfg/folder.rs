@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::config::{Feature, INI_FILE, Kind, PATTERNS_FILE, TableSettings};
-use super::model::{compile_text, is_compiled};
+use super::model::{check_compiled, compile_text, is_compiled};
 use super::moses::table::{compile_table, count_scores};
 use super::{Config, Weights};
 use crate::error::{Error, Result};
@@ -12,7 +12,7 @@ use crate::progress::Watcher;
 use crate::store::Draft;
 use crate::text::Lines;
 
-const LM_FILE: &str = "lm.safetensors";
+pub(super) const LM_FILE: &str = "lm.safetensors";
 const LM_NAME: &str = "LM0";
 /// Stands for the built-in glue rules where a table's path would be.
 const BUILT_IN: &str = "";
@@ -65,12 +65,21 @@ impl Config {
     /// Writes the model as a folder that [`Model::open`](super::Model::open) maps. A model that is already there
     /// is replaced only once all of the new one is on the disk.
     pub fn compile(&self, folder: impl AsRef<Path>, watcher: Watcher) -> Result<()> {
-        Draft::publish_all(self.draft(folder.as_ref(), watcher)?)
+        Draft::publish_all(self.draft(folder.as_ref(), None, watcher)?)
     }
 
-    /// The file that names the others is last. Those that are already where they belong get no draft.
-    pub(super) fn draft(&self, folder: &Path, watcher: Watcher) -> Result<Vec<Draft>> {
+    /// The file that names the others is last. Those that are already where they belong get no draft, and
+    /// nor does `pending`, which the caller writes.
+    pub(super) fn draft(
+        &self,
+        folder: &Path,
+        pending: Option<&Path>,
+        watcher: Watcher,
+    ) -> Result<Vec<Draft>> {
         self.options.check()?;
+        let is_ready =
+            |feature: &&Feature| feature.path() != pending && feature.path().is_some_and(is_compiled);
+        self.features.iter().filter(is_ready).try_for_each(check_compiled)?;
         std::fs::create_dir_all(folder).map_err(Error::io(folder))?;
         let (mut config, mut files, mut tables) = (self.clone(), Vec::new(), 0..);
         for feature in &mut config.features {

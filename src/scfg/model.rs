@@ -61,6 +61,19 @@ fn load(kind: &Kind, path: &Path, watcher: Watcher) -> Result<Bytes> {
     ))
 }
 
+fn load_language_model(kind: &Kind, path: &Path, watcher: Watcher) -> Result<LanguageModel> {
+    LanguageModel::new(load(kind, path, watcher)?).map_err(FormatError::named(path.display()))
+}
+
+/// Fails if a model could not open this feature's compiled file.
+pub(super) fn check_compiled(feature: &Feature) -> Result<()> {
+    match &feature.kind {
+        Kind::Table(settings) => Table::load(feature, settings, 0, UNWATCHED).map(drop),
+        Kind::LanguageModel(path) => load_language_model(&feature.kind, path, UNWATCHED).map(drop),
+        _ => Ok(()),
+    }
+}
+
 pub(super) struct Table {
     pub name: String,
     pub settings: TableSettings,
@@ -170,8 +183,7 @@ impl Model {
             match &feature.kind {
                 Kind::Table(settings) => tables.push(Table::load(feature, settings, first_value, watcher)?),
                 Kind::LanguageModel(path) => {
-                    let model = LanguageModel::new(load(&feature.kind, path, watcher)?);
-                    lm = Some((model.map_err(FormatError::named(path.display()))?, path.clone()));
+                    lm = Some((load_language_model(&feature.kind, path, watcher)?, path.clone()));
                 }
                 _ => {}
             }

@@ -57,6 +57,8 @@ pub struct Options {
     pub drop_unknown: bool,
     /// Spells the output as the rule table does, with Moses's escapes, instead of as plain text.
     pub escaped: bool,
+    /// Escaped output has the input's words as they were typed, as Moses's has.
+    pub(super) copies_as_typed: bool,
     /// The most translations of each sentence.
     pub n_best: usize,
     /// Keeps only the best derivation of each string.
@@ -76,6 +78,7 @@ impl Options {
             labelling: Labelling::default(),
             drop_unknown: false,
             escaped: false,
+            copies_as_typed: false,
             n_best: 1,
             distinct: false,
             derivations: false,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 
 /// A file in the making. Until it is published, any older file stays as it is; if it is dropped, it is gone.
 pub struct Draft {
@@ -68,6 +68,26 @@ fn scratch_beside(path: &Path) -> io::Result<NamedTempFile> {
 /// Fails now if [`replace_file`] would fail later for want of a folder or of permission.
 pub fn check_writable(path: &Path) -> Result<()> {
     Draft::new(path).map(drop)
+}
+
+/// Where a path leads, even if the file is not there yet. `None` for a device or a pipe.
+pub fn resolve(path: &Path) -> Option<PathBuf> {
+    match path.canonicalize() {
+        Ok(found) => (found.is_file() || found.is_dir()).then_some(found),
+        Err(_) => Some(resolve(std::path::absolute(path).ok()?.parent()?)?.join(path.file_name()?)),
+    }
+}
+
+/// Fails if writing `output` would replace one of the other files that a job reads or writes.
+pub fn check_apart(output: &Path, others: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
+    let Some(target) = resolve(output) else { return Ok(()) };
+    let clashes = others.into_iter().any(|other| resolve(other.as_ref()).as_ref() == Some(&target));
+    require!(
+        !clashes,
+        "{} is both an output and another of this job's files; choose another name",
+        output.display()
+    );
+    Ok(())
 }
 
 /// Replaces `path` in one step.

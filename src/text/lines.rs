@@ -72,22 +72,31 @@ impl Lines {
         self.next_line()?.transpose().map_err(|problem| self.error(problem))
     }
 
-    /// The next line of each of several files that must be equally long, or `None` at their end.
+    /// The next line of each of several files that must be equally long, or `None` at their end. Blank lines
+    /// past the end of another file do not count.
     pub fn next_of_each(files: &mut [Self]) -> Result<Option<Vec<String>>> {
-        let row = files.iter_mut().map(Self::next_text).collect::<Result<Vec<_>>>()?;
-        match (row.iter().position(Option::is_some), row.iter().position(Option::is_none)) {
-            (None, _) => Ok(None),
-            (_, None) => Ok(row.into_iter().collect()),
-            (Some(longer), Some(shorter)) => {
+        loop {
+            let row = files.iter_mut().map(Self::next_text).collect::<Result<Vec<_>>>()?;
+            let Some(shorter) = row.iter().position(Option::is_none) else {
+                return Ok(row.into_iter().collect());
+            };
+            if let Some(longer) =
+                row.iter().position(|line| line.as_ref().is_some_and(|line| !line.trim_ascii().is_empty()))
+            {
                 let (name, count) = (files[shorter].name.display(), files[shorter].number);
-                Err(files[longer].error(format!("the files differ in length: {name} ends at line {count}")))
+                return Err(
+                    files[longer].error(format!("the files differ in length: {name} ends at line {count}"))
+                );
+            }
+            if row.iter().all(Option::is_none) {
+                return Ok(None);
             }
         }
     }
 
     /// An error at the last line read.
     pub(crate) fn error(&self, problem: impl ToString) -> Error {
-        Error::Syntax { path: self.name.clone(), line: self.number, problem: problem.to_string() }
+        Error::Syntax { path: self.name.clone(), line: self.number.max(1), problem: problem.to_string() }
     }
 
     fn read(&mut self) -> io::Result<Option<Result<String, LineError>>> {

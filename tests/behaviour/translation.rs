@@ -101,7 +101,9 @@ fn mosess_overrides_work_as_it_spells_them() {
         "I see\n"
     );
     assert_eq!(moses.output("translate -f moses.ini -max-chart-span 1 1000 in", ""), "b I\n");
+    assert_eq!(moses.output("translate -f moses.ini -max-chart-span 1", &"b ".repeat(30)).len(), 60);
     assert_eq!(moses.output("translate -f moses.ini -drop-unknown", "x a x2"), "I x2\n");
+    assert_eq!(moses.output("translate -f moses.ini -du false -dl -1 -n-best-factor 5", "x a"), "x I\n");
     assert_eq!(moses.output("translate -f moses.ini -weight-overwrite TM=\t-1\t0", "a"), "him\n");
     assert_eq!(moses.output("translate -f moses.ini -n-best-list list 2 distinct in", ""), "I see\n");
     let first = "0 ||| I see  |||  LM= -5.61831 WordPenalty0= -4 TM= -0.105361 -2.30259 Glue= 0.999896 ||| -0.667191\n";
@@ -122,7 +124,11 @@ fn reserved_looking_words_are_only_words() {
         moses.output("translate --model model", input),
         "\" l'r ||| \" l'r ||| </s> </s> ||| & [X][X]\n"
     );
+    let copies = "&lt;/s&gt; &#124;&#124;&#124; &amp; &#91;X&#93;&#91;X&#93;";
+    let escaped = escaped.replace("</s> ||| & [X][X]", copies);
     assert_eq!(moses.output("translate --model model --escaped", input), escaped);
+    assert_eq!(moses.output("translate --model model -n-best-list list 1", "x&amp;y x&y"), "x&y x&y\n");
+    assert!(moses.read("list").starts_with("0 ||| x&amp;y x&amp;y  |||"));
 }
 
 #[test]
@@ -188,6 +194,9 @@ fn what_is_lacking_or_malformed_is_refused_by_name() {
         ("table", " 1-0", "", "table:5: a non-terminal has no link"),
         ("table", " 1-0", " 1-7", "table:5: the link `1-7` does not join"),
         ("table", " [X] |||", " |||", "table:1: the source side does not end with a label"),
+        ("table", " 1-0", " 1-0 ||| 1 ||| rare 1", "table:5: sparse features are not supported"),
+        ("table", "him", "him|PRP", "table:2: `him|PRP`: factors are not supported"),
+        ("moses.ini", "order=2", "tuneable=flase", "`tuneable=flase` is neither true nor false"),
         ("glue", "</s>", "never", "stdin:1: no derivation covers the sentence"),
     ] {
         let moses = Moses::new();
@@ -195,9 +204,11 @@ fn what_is_lacking_or_malformed_is_refused_by_name() {
         let ran = moses.run("translate -f moses.ini", "a");
         assert!(ran.status == 1 && ran.err.contains(message), "{message}: {}", ran.err);
     }
-    for (option, message) in
-        [("-mbr", "'--mbr'"), ("-cbp 0", "the pop limit"), ("-weight-overwrite X=1", "no feature named X")]
-    {
+    for (option, message) in [
+        ("-mbr -s 1", "-mbr: this setting is not supported"),
+        ("-cbp 0", "the pop limit"),
+        ("-weight-overwrite X=1", "no feature named X"),
+    ] {
         let ran = Moses::new().run(&format!("translate -f moses.ini {option}"), "a");
         assert!(ran.status == 2 && ran.err.contains(message), "{message}: {}", ran.err);
     }
@@ -210,6 +221,8 @@ fn compiling_changes_no_list_and_a_failure_leaves_the_old_model() {
     moses.output("compile -f moses.ini --out model", "");
     moses.output("compile --model model --out copy", "");
     moses.output("compile --model model --out ./model", "");
+    moses.write("junk.safetensors", "junk");
+    assert_eq!(moses.run("compile --model model --lm junk.safetensors", "").status, 1);
     moses.write("table", "a [X] ||| broken");
     assert_eq!(moses.run("compile -f moses.ini --out model", "").status, 1);
     for model in ["model", "copy"] {
@@ -246,9 +259,61 @@ fn three_commands_go_from_a_corpus_to_a_tuned_system() {
     assert_eq!(moses.output("translate --model model", "b a"), "B y\n");
     assert_eq!(moses.output("translate --model model -show-weights", ""), tuned.out);
 
+    let extract = "extract --source source --target target --align align --grammar hiero --out model";
+    assert!(moses.run(extract, "").err.contains("the weights are those of the model that was in the folder"));
+    assert_eq!(moses.output("translate --model model -show-weights", ""), tuned.out);
+    assert!(
+        moses.output("info --model model --format jsonl", "").contains(r#""rules":8,"features":["LM0","#)
+    );
+
     moses.write("reference", "y B C D y\n");
     let ran = moses.run("tune --model model --source dev --reference reference", "");
     assert!(ran.err.contains("dev:2: the files differ in length"), "{}", ran.err);
+}
+
+#[test]
+fn tuned_weights_work_from_the_file_that_they_were_saved_in() {
+    let moses = Moses::new();
+    moses.write("moses.ini", format!("{INI}[weight-overwrite]\nLM= 0.2\n"));
+    moses.write("dev", "a b a a a\n");
+    moses.write("reference", "him him see him him\n\n");
+    moses.output("compile -f moses.ini --out model", "");
+    for (model, uses) in [("-f moses.ini", &["-f"][..]), ("--model model", &["-f", "--model"])] {
+        let weights =
+            moses.output(&format!("tune {model} --source dev --reference reference --out new.ini"), "");
+        for option in uses {
+            assert_eq!(moses.output(&format!("translate {option} new.ini -show-weights"), ""), weights);
+            assert_eq!(moses.output(&format!("translate {option} new.ini"), "a a"), "him him\n");
+        }
+    }
+}
+
+#[test]
+fn no_output_replaces_an_input() {
+    let moses = Moses::new();
+    moses.write("in", "a\n");
+    moses.write("align", "0-0\n");
+    let extract = "extract --source in --target in --align align --grammar hiero --out model --moses-table";
+    for arguments in [
+        "translate -f moses.ini -n-best-list ./in 1 in",
+        "translate -f moses.ini -n-best-list table 1 in",
+        "tune -f moses.ini --source in --reference in --out in",
+        &format!("{extract} in"),
+        &format!("{extract} model/table0.safetensors"),
+    ] {
+        let ran = moses.run(arguments, "");
+        assert!(ran.status == 2 && ran.err.contains("is both an output"), "{arguments}: {}", ran.err);
+    }
+    assert_eq!([moses.read("in"), moses.read("table")], ["a\n", TABLE]);
+}
+
+#[test]
+fn labels_and_patterns_are_overridden_apart() {
+    let (moses, example) = (Moses::new(), std::fs::canonicalize(EXAMPLE).unwrap());
+    std::os::unix::fs::symlink(example, moses.0.path().join("example")).unwrap();
+    moses.write("patterns", "VP: NE ... NE\nPRO: PRO\nVB: VB\n");
+    moses.output("compile --model example --labels none --patterns patterns --out model", "");
+    assert_eq!(moses.output("translate --model model --labels none", TREE), "I did not see him\n");
 }
 
 /// Written by `syngraft compile --model examples/negation --out tests/data/translation-v1`.

@@ -1,9 +1,10 @@
 //! The lines of a `[feature]` section.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use super::ini::truth;
 use crate::scfg::grammar::MAX_FEATURES;
 
 /// Stands for "no limit", as it is written in a file.
@@ -110,7 +111,9 @@ impl Feature {
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         match (key, &mut self.kind) {
             ("name", _) => value.clone_into(&mut self.name),
-            ("tuneable", _) => self.tuneable = !["false", "0", "no"].contains(&&*value.to_ascii_lowercase()),
+            ("tuneable", _) => {
+                self.tuneable = truth(value).ok_or(format!("`{key}={value}` is neither true nor false"))?
+            }
             ("path", Kind::LanguageModel(path) | Kind::Table(TableSettings { path, .. })) => {
                 *path = value.into()
             }
@@ -130,6 +133,13 @@ impl Feature {
         Ok(())
     }
 
+    pub fn path(&self) -> Option<&Path> {
+        match &self.kind {
+            Kind::LanguageModel(path) | Kind::Table(TableSettings { path, .. }) => Some(path),
+            _ => None,
+        }
+    }
+
     pub fn path_mut(&mut self) -> Option<&mut PathBuf> {
         match &mut self.kind {
             Kind::LanguageModel(path) | Kind::Table(TableSettings { path, .. }) => Some(path),
@@ -137,8 +147,8 @@ impl Feature {
         }
     }
 
-    pub fn check(&mut self) -> Result<(), String> {
-        if self.path_mut().is_some_and(|path| path.as_os_str().is_empty()) {
+    pub fn check(&self) -> Result<(), String> {
+        if self.path().is_some_and(|path| path.as_os_str().is_empty()) {
             return Err(format!("{} needs path=", self.name));
         }
         if !(1..=MAX_FEATURES).contains(&self.kind.values()) {

@@ -18,6 +18,9 @@ const SHORT_NAMES: [(&str, &str); 8] = [
     ("v", "verbose"),
 ];
 
+/// The sections that are written anew when weights are saved.
+const REWRITTEN: [&str; 3] = ["weight", "weight-overwrite", "folder"];
+
 pub struct Value {
     pub text: String,
     line: Option<usize>,
@@ -76,17 +79,24 @@ impl Section {
 
     /// A switch is on unless its value says otherwise.
     pub fn switch(&self) -> Result<bool> {
-        match self.texts().concat().as_str() {
-            "" | "1" | "true" | "yes" => Ok(true),
-            "0" | "false" | "no" => Ok(false),
-            _ => Err(self.error(self.values.first(), "expected true or false")),
-        }
+        let text = self.texts().concat();
+        truth(&text)
+            .or(text.is_empty().then_some(true))
+            .ok_or_else(|| self.error(self.values.first(), "expected true or false"))
+    }
+}
+
+pub fn truth(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" => Some(true),
+        "0" | "false" | "no" => Some(false),
+        _ => None,
     }
 }
 
 pub struct Ini {
     pub sections: Vec<Section>,
-    /// The file, without its `[weight]` sections.
+    /// The file, without the sections of [`REWRITTEN`].
     pub unweighted: String,
 }
 
@@ -105,14 +115,18 @@ impl Ini {
                     current.ok_or_else(|| lines.error("expected a section's name, such as [feature]"))?;
                 sections[current].values.push(Value { text: text.to_owned(), line: Some(lines.number()) });
             }
-            if current.is_none_or(|current| sections[current].name != "weight") {
+            if current.is_none_or(|current| !REWRITTEN.contains(&&*sections[current].name)) {
                 unweighted.extend([&line, "\n"]);
             }
         }
         for (name, values) in overrides {
             let mut new = Section::new(name, lines.name(), None);
             new.values.extend(values.iter().map(|text| Value { text: text.clone(), line: None }));
-            sections.retain(|old| old.name != new.name);
+            // Glue rules keep their span when only the first table's is given.
+            let old = sections.extract_if(.., |old| old.name == new.name).next();
+            if let Some(old) = old.filter(|old| old.name == "max-chart-span") {
+                new.values.extend(old.values.into_iter().skip(values.len()));
+            }
             sections.push(new);
         }
         Ok(Self { sections, unweighted })

@@ -11,7 +11,7 @@ pub use self::feature::{Feature, Kind, TableSettings, UNLIMITED};
 use self::ini::Ini;
 use super::{Labels, Options, Pruning, Weights};
 use crate::error::Result;
-use crate::store::{check_writable, replace_file};
+use crate::store::{check_apart, check_writable, replace_file, resolve};
 use crate::text::Lines;
 
 /// The names of a model folder's text files.
@@ -30,7 +30,16 @@ pub struct Config {
     pub input_file: Option<PathBuf>,
     /// Where the file's `[n-best-list]` is to go.
     pub n_best_file: Option<PathBuf>,
-    /// The file as it was read, but for its weights.
+    origin: Origin,
+}
+
+/// The file that a configuration was read from.
+#[derive(Clone, Default)]
+struct Origin {
+    path: PathBuf,
+    /// What its paths are relative to, if not the working directory.
+    folder: Option<PathBuf>,
+    /// Its text, but for its weights and its `[folder]`.
     unweighted: String,
 }
 
@@ -40,33 +49,46 @@ impl Config {
     /// Each override is a section's name and values, as `-name values` would give them to Moses.
     pub fn moses(path: impl AsRef<Path>, overrides: &[(String, Vec<String>)]) -> Result<Self> {
         let path = path.as_ref();
-        let mut config = read::config(Ini::read(Lines::open(path)?, overrides)?, path, Path::new(""))?;
-        config.options.escaped = true;
+        let mut config = read::config(Ini::read(Lines::open(path)?, overrides)?, path, None)?;
+        (config.options.escaped, config.options.copies_as_typed) = (true, true);
         Ok(config)
     }
 
-    /// Reads the settings of a model folder, with overrides as for [`Config::moses`].
+    /// Reads the settings of a model folder, with overrides as for [`Config::moses`]. A file that
+    /// [`Config::save_weights`] wrote may stand for the folder.
     pub fn folder(folder: impl AsRef<Path>, overrides: &[(String, Vec<String>)]) -> Result<Self> {
-        let path = Self::file_of(&folder);
-        read::config(Ini::read(Lines::open(&path)?, overrides)?, &path, folder.as_ref())
+        let folder = folder.as_ref();
+        let path = if folder.is_file() { folder.to_owned() } else { folder.join(INI_FILE) };
+        read::config(Ini::read(Lines::open(&path)?, overrides)?, &path, path.parent())
     }
 
-    /// The file that [`Config::folder`] reads.
-    pub fn file_of(folder: impl AsRef<Path>) -> PathBuf {
-        folder.as_ref().join(INI_FILE)
+    /// The file that this was read from.
+    pub fn file(&self) -> &Path {
+        &self.origin.path
     }
 
-    /// Writes the file that this was read from to `path`, with other weights and nothing else changed.
+    /// Writes the file that this was read from to `path`, with other weights. Overrides are not written.
     pub fn save_weights(&self, weights: &Weights, path: impl AsRef<Path>) -> Result<()> {
-        replace_file(
-            path.as_ref(),
-            format!("{}\n\n[weight]\n{weights}", self.unweighted.trim_end()).as_bytes(),
-        )
+        let (path, Origin { folder, unweighted, .. }) = (path.as_ref(), &self.origin);
+        let folder = folder.as_ref().and_then(|folder| resolve(&folder.join(".")));
+        let elsewhere = folder.filter(|folder| resolve(&path.with_file_name(".")).as_ref() != Some(folder));
+        let way_back =
+            elsewhere.map_or(String::new(), |folder| format!("[folder]\n{}\n\n", folder.display()));
+        replace_file(path, format!("{}\n\n{way_back}[weight]\n{weights}", unweighted.trim_end()).as_bytes())
     }
 
-    /// Fails now if [`Config::save_weights`] would fail later for want of a folder or of permission.
-    pub fn check_writable(path: impl AsRef<Path>) -> Result<()> {
+    /// Fails now if [`Config::save_weights`] would fail later, or would replace one of `inputs` or of the model's files.
+    pub fn check_savable(&self, path: impl AsRef<Path>, inputs: &[&Path]) -> Result<()> {
+        self.check_output(path.as_ref(), inputs)?;
         check_writable(path.as_ref())
+    }
+
+    /// Fails if writing `path` would replace one of `inputs`, a table or the language model.
+    pub fn check_output(&self, path: impl AsRef<Path>, inputs: &[&Path]) -> Result<()> {
+        check_apart(
+            path.as_ref(),
+            self.features.iter().filter_map(Feature::path).chain(inputs.iter().copied()),
+        )
     }
 
     /// A model of these features, with the weights that Moses starts from.
@@ -86,13 +108,17 @@ impl Config {
             options: Options::new(weights),
             input_file: None,
             n_best_file: None,
-            unweighted: String::new(),
+            origin: Origin::default(),
         }
     }
 
     /// For each weight, whether it is tuned.
     pub(super) fn tuneable_values(&self) -> impl Iterator<Item = bool> {
         self.features.iter().flat_map(|feature| std::iter::repeat_n(feature.tuneable, feature.kind.values()))
+    }
+
+    pub(super) fn language_model(&self) -> Option<&Path> {
+        self.features.iter().find(|feature| matches!(feature.kind, Kind::LanguageModel(_)))?.path()
     }
 
     pub(super) fn tables(&self) -> impl Iterator<Item = &TableSettings> {

@@ -5,19 +5,25 @@ use std::path::{Path, PathBuf};
 
 use super::feature::split_arguments;
 use super::ini::{Ini, Section};
-use super::{Config, FOLDER_VERSION, Feature, Kind, TableSettings};
+use super::{Config, FOLDER_VERSION, Feature, Kind, Origin, TableSettings};
 use crate::error::{Error, Result};
 use crate::scfg::{InputFormat, Patterns};
 
-/// Reads the file `path`, whose own paths are relative to `base`.
-pub fn config(mut ini: Ini, path: &Path, base: &Path) -> Result<Config> {
-    if let Some(section) = ini.take("format-version")
-        && section.single::<u32>()? != FOLDER_VERSION
-    {
-        return Err(
-            section.error(None, format!("this build reads version {FOLDER_VERSION}; upgrade syngraft"))
-        );
+/// Reads the file `path`, whose own paths are relative to `folder`, or else to the working directory.
+pub fn config<'a>(mut ini: Ini, path: &'a Path, mut folder: Option<&'a Path>) -> Result<Config> {
+    if let Some(section) = ini.take("format-version") {
+        if section.single::<u32>()? != FOLDER_VERSION {
+            return Err(
+                section.error(None, format!("this build reads version {FOLDER_VERSION}; upgrade syngraft"))
+            );
+        }
+        folder = path.parent();
     }
+    let folder = match ini.take("folder") {
+        Some(section) => Some(path.with_file_name("").join(section.single::<PathBuf>()?)),
+        None => folder.map(Path::to_owned),
+    };
+    let base = folder.as_deref().unwrap_or(Path::new(""));
     // Before the features, so that a phrase-based model is refused as such.
     if let Some(section) = ini.take("search-algorithm") {
         only(&section, "3", "only chart decoding, 3, is supported; train a hierarchical model")?;
@@ -37,7 +43,7 @@ pub fn config(mut ini: Ini, path: &Path, base: &Path) -> Result<Config> {
     }
     read_weights(&mut config, &declared, [ini.take("weight"), ini.take("weight-overwrite")])?;
     ini.sections.iter().try_for_each(|section| setting(&mut config, section, base))?;
-    config.unweighted = ini.unweighted;
+    config.origin = Origin { path: path.into(), folder, unweighted: ini.unweighted };
     Ok(config)
 }
 

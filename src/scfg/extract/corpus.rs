@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::path::Path;
 
 use super::Extraction;
 use super::filter::Filter;
@@ -14,6 +13,7 @@ use crate::error::{Error, Result, require};
 use crate::progress::{Watcher, report};
 use crate::scfg::grammar::{ANY_LABEL, MARKERS, MAX_LABELS, UNKNOWN};
 use crate::scfg::moses::escapes::unescape;
+use crate::scfg::moses::table::read_link;
 use crate::scfg::{InputFormat, Labelling, Source};
 use crate::text::{Interner, Lines, brackets};
 
@@ -58,40 +58,23 @@ pub struct Corpus {
 }
 
 /// One of the parallel files, and its line for the present pair.
-struct Column {
-    lines: Lines,
-    line: Option<String>,
+struct Column<'a> {
+    lines: &'a Lines,
+    text: &'a str,
 }
 
-impl Column {
-    fn open(path: &Path) -> Result<Self> {
-        Ok(Self { lines: Lines::open(path)?, line: None })
-    }
-
-    fn text(&self) -> &str {
-        self.line.as_deref().unwrap_or_default().trim_ascii()
+impl<'a> Column<'a> {
+    fn new((lines, line): (&'a Lines, &'a String)) -> Self {
+        Self { lines, text: line.trim_ascii() }
     }
 
     fn parse(&self, format: InputFormat, labelling: &Labelling) -> Result<Source> {
-        Source::parse(self.text(), format, labelling).map_err(|problem| self.lines.error(problem))
+        Source::parse(self.text, format, labelling).map_err(|problem| self.lines.error(problem))
     }
 
     fn parse_text(&self) -> Result<Source> {
         self.parse(InputFormat::Text, &Labelling::default())
     }
-}
-
-/// Moves every file on a line. Returns false when all have ended. Blank lines at the end do not count.
-fn advance(columns: &mut [Column]) -> Result<bool> {
-    for column in columns.iter_mut() {
-        column.line = column.lines.next_text()?;
-    }
-    let ended = columns.iter().find(|column| column.line.is_none());
-    if let Some((ended, longer)) = ended.zip(columns.iter().find(|column| !column.text().is_empty())) {
-        let (name, len) = (ended.lines.name().display(), ended.lines.number());
-        return Err(longer.lines.error(format!("the files differ in length: {name} has only {len} lines")));
-    }
-    Ok(columns.iter().any(|column| column.line.is_some()))
 }
 
 fn plain(sentence: &Source) -> impl Iterator<Item = Cow<'_, str>> {
@@ -100,7 +83,7 @@ fn plain(sentence: &Source) -> impl Iterator<Item = Cow<'_, str>> {
 
 /// The labelled reading of a source line.
 fn annotated(source: &Column, trees: Option<&Column>, job: &Extraction) -> Result<Source> {
-    let Some(trees) = trees.filter(|_| !source.text().is_empty()) else {
+    let Some(trees) = trees.filter(|_| !source.text.is_empty()) else {
         return source.parse(job.format(), &job.labelling);
     };
     let (sentence, tree) = (source.parse_text()?, trees.parse(job.format(), &job.labelling)?);
@@ -120,18 +103,12 @@ fn annotated(source: &Column, trees: Option<&Column>, job: &Extraction) -> Resul
 }
 
 fn parse_links(line: &str, [sources, targets]: [usize; 2]) -> Result<Box<[[u16; 2]]>, String> {
-    let parse = |link: &str| {
-        let places =
-            link.split_once('-').and_then(|(source, target)| source.parse().ok().zip(target.parse().ok()));
-        match places {
-            Some::<(usize, usize)>((source, target)) if source < sources && target < targets => {
-                Ok([source as u16, target as u16])
-            }
-            Some(_) => Err(format!(
-                "the link {link} is out of range: the source has {sources} words and the target {targets}, counted from 0"
-            )),
-            None => Err(format!("`{link}` is not a link; write source-target, such as 0-1")),
-        }
+    let parse = |link: &str| match read_link(link) {
+        Some((source, target)) if source < sources && target < targets => Ok([source as u16, target as u16]),
+        Some(_) => Err(format!(
+            "the link {link} is out of range: the source has {sources} words and the target {targets}, counted from 0"
+        )),
+        None => Err(format!("`{link}` is not a link; write source-target, such as 0-1")),
     };
     let mut links = line.split_ascii_whitespace().map(parse).collect::<Result<Vec<_>, _>>()?;
     links.sort_unstable();
@@ -143,8 +120,8 @@ impl Corpus {
     /// Fails as soon as it takes more than `room` bytes.
     pub fn read(job: &Extraction, room: usize, watcher: Watcher) -> Result<Self> {
         let paths = [&job.source, &job.target, &job.alignment].into_iter().chain(&job.trees);
-        let mut columns = paths.map(|path| Column::open(path)).collect::<Result<Vec<_>>>()?;
-        let filters = job.filters.iter().map(|path| Column::open(path)).collect::<Result<Vec<_>>>()?;
+        let mut files = paths.map(|path| Lines::open(path)).collect::<Result<Vec<_>>>()?;
+        let filters = job.filters.iter().map(|path| Lines::open(path)).collect::<Result<Vec<_>>>()?;
         let mut corpus = Self {
             pairs: Vec::new(),
             skipped: 0,
@@ -160,25 +137,30 @@ impl Corpus {
             require!(corpus.bytes() <= room, "the memory cap is used up by line {line} of {name}; raise it");
             report(watcher, stage, line as u64, None)
         };
-        while advance(&mut columns)? {
+        while let Some(row) = Lines::next_of_each(&mut files)? {
+            let columns: Vec<_> = files.iter().zip(&row).map(Column::new).collect();
             corpus.add(job, &columns)?;
             go_on(&corpus, "lines read", &columns[SOURCE])?;
         }
         if corpus.pairs.is_empty() {
             return Err(Error::Input(format!("{}: there are no sentence pairs", job.source.display())));
         }
+        if corpus.pairs.iter().all(|pair| pair.links.is_empty()) {
+            return Err(Error::Input(format!("{}: there are no links", job.alignment.display())));
+        }
         require!(
             job.rules.span_labels == SpanLabels::None || corpus.labels.strings().len() > 1,
             "this grammar needs labels, and the source has none; give --trees, --input-format, --labels or --patterns"
         );
-        for mut inputs in filters {
+        for mut lines in filters {
             let mut format = None;
-            while advance(std::slice::from_mut(&mut inputs))? {
-                if inputs.text().is_empty() {
+            while let Some(line) = lines.next_text()? {
+                let inputs = Column::new((&lines, &line));
+                if inputs.text.is_empty() {
                     continue;
                 }
                 // Only the words matter, so a file of text may stand in for one of trees.
-                let is_text = job.format() == InputFormat::Tree && !inputs.text().starts_with('(');
+                let is_text = job.format() == InputFormat::Tree && !inputs.text.starts_with('(');
                 let format = *format.get_or_insert(if is_text { InputFormat::Text } else { job.format() });
                 let sentence = inputs.parse(format, &Labelling::default())?;
                 let words = plain(&sentence).map(|word| corpus.words[SOURCE].get(&word).unwrap_or(UNKNOWN));
@@ -207,7 +189,7 @@ impl Corpus {
             self.skipped += usize::from(lens != [0, 0]);
             return Ok(());
         }
-        let links = parse_links(alignment.text(), lens).map_err(|problem| alignment.lines.error(problem))?;
+        let links = parse_links(alignment.text, lens).map_err(|problem| alignment.lines.error(problem))?;
         let offers = self.number_spans(&sides[SOURCE], job);
         let offers = offers.map_err(|problem| trees.first().unwrap_or(source).lines.error(problem))?;
         let words = [SOURCE, TARGET]

@@ -26,13 +26,13 @@ use self::score::SCORES;
 pub use self::settings::{Heads, RuleSettings, Scoring, SpanLabels, Touching, XSpans};
 use self::smoothing::{SMOOTHED_SCORES, UNTUNED_WEIGHTS};
 use self::stages::Stages;
-use super::config::TableSettings;
-use super::folder::{table_file, table_name};
+use super::config::{INI_FILE, PATTERNS_FILE, TableSettings};
+use super::folder::{LM_FILE, table_file, table_name};
 use super::{Config, InputFormat, Labelling};
 use crate::backend::cpu::Workers;
 use crate::error::{Error, Result, require};
 use crate::progress::Watcher;
-use crate::store::{Draft, Scratch, Sorter, check_writable};
+use crate::store::{Draft, Scratch, Sorter, check_apart, check_writable};
 
 const MEGABYTE: usize = 1 << 20;
 /// Kept back from the memory cap for the program itself, its buffers and the rules of one source side.
@@ -62,7 +62,8 @@ pub struct Extraction {
     pub scoring: Scoring,
     /// Files of sentences in `input_format`. If there are any, only rules whose words fit one are kept.
     pub filters: Vec<PathBuf>,
-    /// The model folder to write. It is made if need be, and holds the scratch file.
+    /// The model folder to write. It is made if need be, and holds the scratch file. A model that is there keeps its
+    /// language model, unless another is given, and its weights, if the features are the same.
     pub out: PathBuf,
     /// An ARPA model of the target language, to compile into the folder. It is read whole, whatever `memory` is.
     pub language_model: Option<PathBuf>,
@@ -88,6 +89,10 @@ pub struct Extracted {
     pub rules_kept: u64,
     /// The most that the scratch file held.
     pub peak_scratch_bytes: u64,
+    /// Whether the weights are those of the model that was in the folder.
+    pub kept_weights: bool,
+    /// Whether the model has a language model, given or kept.
+    pub has_language_model: bool,
 }
 
 impl Extraction {
@@ -124,7 +129,7 @@ impl Extraction {
     }
 
     /// The untuned model around the table.
-    fn config(&self, table: PathBuf) -> Config {
+    fn config(&self, table: PathBuf, older: Option<&Config>) -> Config {
         let mut settings = TableSettings::new(table, self.scores());
         settings.max_span = settings.max_span.max(self.rules.max_span);
         let mut config = Config::with_glue(settings, None);
@@ -136,7 +141,8 @@ impl Extraction {
                 .expect("it was just added")
                 .copy_from_slice(&UNTUNED_WEIGHTS);
         }
-        self.language_model.iter().for_each(|path| config.set_language_model(path));
+        let language_model = self.language_model.as_deref().or_else(|| older?.language_model());
+        language_model.into_iter().for_each(|path| config.set_language_model(path));
         (config.options.input_format, config.options.labelling) = (self.format(), self.labelling.clone());
         config
     }
@@ -150,17 +156,32 @@ impl Extraction {
         self.input_format.unwrap_or(if self.trees.is_some() { InputFormat::Tree } else { InputFormat::Text })
     }
 
+    /// All that is read or written, but for the text table.
+    fn other_files(&self) -> impl Iterator<Item = PathBuf> {
+        let inputs = [&self.source, &self.target, &self.alignment].into_iter();
+        let inputs = inputs.chain(&self.trees).chain(&self.filters).chain(&self.language_model);
+        let model = [&table_file(0), &table_file(1), LM_FILE, INI_FILE, PATTERNS_FILE]
+            .map(|name| self.out.join(name));
+        inputs.cloned().chain(model)
+    }
+
     /// Writes the model, and the text table if one is wanted, without publishing them.
     fn draft(&self, watcher: Watcher) -> Result<(Extracted, Vec<Draft>)> {
         self.rules.check()?;
         self.scoring.check()?;
+        self.moses_table.iter().try_for_each(|path| check_apart(path, self.other_files()))?;
         require!(self.memory >= Self::MIN_MEMORY, "memory must be at least {}M", Self::MIN_MEMORY / MEGABYTE);
         let threads = Workers::new(self.threads)?.threads();
         let corpus = Corpus::read(self, self.memory - RESERVED - THREAD_MEMORY, watcher)?;
         let table = self.out.join(table_file(0));
         std::fs::create_dir_all(&self.out).map_err(Error::io(&self.out))?;
         self.moses_table.iter().chain([&table]).try_for_each(|path| check_writable(path))?;
-        let rest_of_model = self.config(table.clone()).draft(&self.out, watcher)?;
+        let older = Config::folder(&self.out, &[]).ok();
+        let mut config = self.config(table.clone(), older.as_ref());
+        let tuned = older.map(|older| older.options.weights);
+        let tuned = tuned.filter(|weights| weights.same_features(&config.options.weights));
+        let kept_weights = tuned.map(|weights| config.options.weights = weights).is_some();
+        let rest_of_model = config.draft(&self.out, Some(&table), watcher)?;
 
         let memory = self.memory - RESERVED - corpus.bytes();
         let workers = Workers::new(threads.min(memory / THREAD_MEMORY))?;
@@ -177,6 +198,8 @@ impl Extraction {
             rules_made: census.rules,
             rules_kept,
             peak_scratch_bytes: scratch.peak_disk_bytes(),
+            kept_weights,
+            has_language_model: config.language_model().is_some(),
         };
         Ok((summary, drafts))
     }

@@ -12,7 +12,8 @@ use crate::scfg::moses::escapes::read_token;
 use crate::text::Lines;
 
 /// How other kinds of model begin, and what to do about them.
-const OTHER_FORMATS: [(&str, &str); 5] = [
+const OTHER_FORMATS: [(&str, &str); 6] = [
+    ("SRILM_BINARY", "SRILM's binary format is not supported; convert it with `ngram -write-lm`"),
     ("mmap lm", "KenLM's binary format is not supported; give the ARPA file that it was built from"),
     ("blmt", "IRSTLM's binary format is not supported; convert it with `compile-lm --text=yes`"),
     ("Qblmt", "IRSTLM's binary format is not supported; convert it with `compile-lm --text=yes`"),
@@ -21,6 +22,8 @@ const OTHER_FORMATS: [(&str, &str); 5] = [
 ];
 /// Stands for the logarithm of 0, as SRILM writes it.
 const LOG_ZERO: f32 = -99.0;
+/// IRSTLM's rounding can give a probability a little above 1.
+const MOST_ROUNDING: f32 = 0.1;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Section {
@@ -105,8 +108,12 @@ impl Reader {
     fn ngram(&mut self, line: &str, order: usize) -> Result<(), String> {
         let malformed = || format!("expected a probability, {order} words and perhaps a back-off");
         let mut fields = line.split_ascii_whitespace();
-        // IRSTLM's rounding can give a probability a little above 1.
-        let probability = logarithm(fields.next().ok_or_else(malformed)?)?.min(0.0);
+        let probability = match logarithm(fields.next().ok_or_else(malformed)?)? {
+            value if value > MOST_ROUNDING => {
+                return Err(format!("{value} is not the logarithm of a probability"));
+            }
+            value => value.min(0.0),
+        };
         let first = fields.clone().next().ok_or_else(malformed)?;
         self.words.clear();
         for token in fields.by_ref().take(order).filter(|_| order > 1) {

@@ -45,13 +45,13 @@ impl Builder {
         }
     }
 
-    /// Adds an n-gram of two or more known words, unless it is there.
+    /// Adds an n-gram of two or more known words, unless a likelier spelling is there.
     pub fn add(&mut self, words: &[u32], probability: f32, backoff: f32) {
         let (&last, start) = words.split_last().expect("an n-gram has words");
         let context = start[1..].iter().fold(start[0], |context, &word| self.number(context, word));
         let count = self.ngrams.len();
         let number = self.number(context, last) as usize;
-        if number >= count {
+        if number >= count || self.ngrams[number].probability < probability {
             (self.ngrams[number].probability, self.ngrams[number].backoff) = (probability, backoff);
         }
     }

@@ -22,6 +22,12 @@ fn gap_labels(token: &str) -> Option<(&str, &str)> {
     (!labels.0.is_empty() && !labels.1.is_empty()).then_some(labels)
 }
 
+/// The two places of a link such as `0-1`.
+pub fn read_link(link: &str) -> Option<(usize, usize)> {
+    let (source, target) = link.split_once('-')?;
+    source.parse().ok().zip(target.parse().ok())
+}
+
 /// A side's right-hand tokens, and its left-hand label.
 fn side<'a>(field: &'a str, name: &str) -> Result<(Vec<&'a str>, &'a str), String> {
     let mut tokens: Vec<_> = field.split_ascii_whitespace().collect();
@@ -37,7 +43,12 @@ fn side<'a>(field: &'a str, name: &str) -> Result<(Vec<&'a str>, &'a str), Strin
     if tokens.len() > MAX_SYMBOLS {
         return Err(format!("the {name} side is longer than the limit of {MAX_SYMBOLS} symbols"));
     }
-    Ok((tokens, label))
+    match tokens.iter().find(|token| token.trim_matches('|').contains('|')) {
+        Some(token) => Err(format!(
+            "`{token}`: factors are not supported; train on factor 0 alone, or write `|` in a word as `&#124;`"
+        )),
+        None => Ok((tokens, label)),
+    }
 }
 
 struct Parser {
@@ -80,6 +91,10 @@ impl Parser {
         let head = Symbol::head(self.label(source_head)?, self.label(target_head)?);
         self.source.push(head);
         self.link(&source, &target, fields.next().unwrap_or(""))?;
+        // After the counts. Properties, in braces, change no score.
+        if fields.nth(1).is_some_and(|sparse| sparse.trim_ascii().starts_with(|c| c != '{')) {
+            return Err("sparse features are not supported; empty the sixth field, and tune again".into());
+        }
         self.read_scores(scores, features)
     }
 
@@ -94,9 +109,7 @@ impl Parser {
         let gaps_before =
             |end: usize| self.source[..end].iter().filter(|symbol| symbol.as_word().is_none()).count();
         for point in alignment.split_ascii_whitespace() {
-            let ends =
-                point.split_once('-').and_then(|(from, to)| Some((from.parse().ok()?, to.parse().ok()?)));
-            let (from, to): (usize, usize) = ends
+            let (from, to) = read_link(point)
                 .filter(|&(from, to)| from < source.len() && to < target.len())
                 .ok_or_else(|| format!("the link `{point}` does not join a source and a target symbol"))?;
             match (gap_labels(source[from]), gap_labels(target[to])) {

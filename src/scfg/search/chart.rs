@@ -16,8 +16,8 @@ use crate::scfg::moses::escapes::unescape;
 /// The rules that an edge of the forest stands for.
 #[derive(Clone, Copy, Eq, Hash, PartialEq)]
 pub enum Group {
-    /// Those of a table with one source side and head.
-    Rules { table: u8, place: u32 },
+    /// Those of a table with one source side and head. In a damaged table, the place does not decide the gaps.
+    Rules { table: u8, gaps: u16, place: u32 },
     /// The one that copies the word at this position.
     Unknown { position: u32 },
     /// From a node over the whole sentence to the root.

@@ -27,6 +27,7 @@ pub struct Link {
 struct Item<'a> {
     next: Branches<'a>,
     table: u8,
+    gaps: u16,
     end: u32,
     link: u32,
 }
@@ -78,7 +79,7 @@ impl<'a> Matcher<'_, 'a> {
         let fits = |table: u8| self.width <= self.model.tables[usize::from(table)].settings.max_span;
         row.want_gap.retain(|item| fits(item.table));
         for (table, root) in (0..).zip(self.roots).filter(|&(table, _)| fits(table)) {
-            let item = |next| Item { next, table, end: start as u32, link: NO_LINK };
+            let item = |next| Item { next, table, gaps: 0, end: start as u32, link: NO_LINK };
             if self.width == 1 {
                 row.want_word.push(item(root.words));
             } else {
@@ -92,7 +93,7 @@ impl<'a> Matcher<'_, 'a> {
             let item = row.want_word[index];
             let word = self.chart.word(item.table, end - 1).filter(|_| fits(item.table));
             if let Some(place) = word.and_then(|word| item.next.find(Symbol::word(word))) {
-                self.reach(row, item.table, place, end, item.link)?;
+                self.reach(row, place, Item { end: end as u32, ..item })?;
             }
         }
         row.want_word.drain(..waiting_for_word);
@@ -127,7 +128,8 @@ impl<'a> Matcher<'_, 'a> {
                 let target = table.own_labels[self.chart.spans[node as usize].target_label as usize];
                 if let Some(place) = target.and_then(|target| item.next.find(Symbol::gap(own, target))) {
                     row.links.push(Link { previous: item.link, node, source_label });
-                    self.reach(row, item.table, place, end, row.links.len() as u32 - 1)?;
+                    let link = row.links.len() as u32 - 1;
+                    self.reach(row, place, Item { gaps: item.gaps + 1, end: end as u32, link, ..item })?;
                 }
             }
         }
@@ -135,20 +137,22 @@ impl<'a> Matcher<'_, 'a> {
     }
 
     /// Records a partial match that has come to the trie's node at `place`, and any rules that end there.
-    fn reach(&self, row: &mut Row<'a>, number: u8, place: u32, end: usize, link: u32) -> Result<()> {
+    #[inline]
+    fn reach(&self, row: &mut Row<'a>, place: u32, item: Item<'a>) -> Result<()> {
+        let Item { table: number, gaps, end, link, .. } = item;
         let table = &self.model.tables[usize::from(number)];
         let node = self.tries[usize::from(number)].node(place).ok_or_else(|| table.damaged())?;
         for (next, waiting) in [(node.gaps, &mut row.want_gap), (node.words, &mut row.want_word)] {
             if !next.is_empty() {
-                waiting.push(Item { next, table: number, end: end as u32, link });
+                waiting.push(Item { next, ..item });
             }
         }
-        for (source_label, own) in self.chart.labels(self.chart.cell(row.start, end), table) {
+        for (source_label, own) in self.chart.labels(self.chart.cell(row.start, end as usize), table) {
             for (head, place) in node.heads.labelled(Symbol::head(own, 0)) {
                 let target_label =
                     *table.model_labels.get(head.target_label() as usize).ok_or_else(|| table.damaged())?;
                 row.matches.push(Match {
-                    group: Group::Rules { table: number, place },
+                    group: Group::Rules { table: number, gaps, place },
                     source_label,
                     target_label,
                     link,

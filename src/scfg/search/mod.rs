@@ -138,10 +138,9 @@ impl Search {
                 let mut joiner = self.joiner(junctions);
                 for &number in missing {
                     let extent = match chart.groups[number].0 {
-                        Group::Rules { table, place } => {
-                            let (table, gaps) =
-                                (&model.tables[usize::from(table)], chart.labels_of(number).len() - 1);
-                            ranker.rank(model, table, place, gaps, &self.scale, &mut joiner)
+                        Group::Rules { table, gaps, place } => {
+                            let table = &model.tables[usize::from(table)];
+                            ranker.rank(model, table, place, gaps.into(), &self.scale, &mut joiner)
                         }
                         Group::Unknown { position } => {
                             let word = self.copy(source, position).map(|word| model.lm_word(&unescape(word)));

@@ -1,5 +1,6 @@
 //! From the forest of hypotheses to translations: their words, feature values and derivations.
 
+use std::borrow::Cow;
 use std::f32::consts::LN_10;
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -15,7 +16,7 @@ use crate::scfg::config::Kind;
 use crate::scfg::grammar::{BEGIN, END, MARKERS, Piece, PieceKind};
 use crate::scfg::lm::{Fragment, Joiner};
 use crate::scfg::model::Table;
-use crate::scfg::moses::escapes::{read_token, unescape};
+use crate::scfg::moses::escapes::{escape, read_token, unescape};
 use crate::scfg::{Derivation, Part, Source, Step, Translation};
 
 /// A polynomial hash of a run of words, and its base to the power of their number, so that runs can be joined.
@@ -87,9 +88,9 @@ impl<'a> Readout<'a> {
             let print = |written| match written {
                 Written::Gap(gap) => tails[gap],
                 Written::Word(table, word) => {
-                    Print(hasher.hash_one(table.grammar.target_words.string(word)), Print::BASE)
+                    Print(hasher.hash_one(read_token(table.grammar.target_words.string(word))), Print::BASE)
                 }
-                Written::Copied(word) => Print(hasher.hash_one(word), Print::BASE),
+                Written::Copied(word) => Print(hasher.hash_one(unescape(word)), Print::BASE),
             };
             options.distinct.then(|| self.applied(edge).target().map(print).fold(Print::EMPTY, Print::then))
         });
@@ -142,6 +143,15 @@ impl<'a> Readout<'a> {
         None
     }
 
+    /// A word of the input, as the output spells it.
+    fn spell_copy<'w>(&self, typed: &'w str) -> Cow<'w, str> {
+        match (self.search.options.escaped, self.search.options.copies_as_typed) {
+            (true, true) => typed.into(),
+            (true, false) => escape(&unescape(typed)).into_owned().into(),
+            (false, _) => unescape(typed),
+        }
+    }
+
     fn text(&self, used: &[Used]) -> String {
         let mut text = String::new();
         let mut write = |word: &str| text.extend([word, " "]);
@@ -153,7 +163,7 @@ impl<'a> Readout<'a> {
                     pending.extend(applied.target().rev().map(|written| (written, children.start)));
                 }
                 Written::Word(table, word) => drop(self.spell(table, word, &mut write)),
-                Written::Copied(word) => write(word),
+                Written::Copied(word) => write(&self.spell_copy(word)),
             }
         }
         text.pop();
@@ -236,14 +246,18 @@ impl<'a> Readout<'a> {
                 Some(gap) => (gaps[gap].start == position)
                     .then(|| Part::Gap { label: name(labels[1 + gap]), step: children.start + gap }),
                 None if position == 0 => Some(Part::Begin),
-                None => Some(words.get(position - 1).map_or(Part::End, |word| Part::Word(word.clone()))),
+                None => Some(
+                    words
+                        .get(position - 1)
+                        .map_or(Part::End, |word| Part::Word(self.spell_copy(word).into())),
+                ),
             }
         });
         let target = applied.target().map(|written| match written {
             Written::Gap(gap) => {
                 Part::Gap { label: name(gaps[gap].target_label), step: children.start + gap }
             }
-            Written::Copied(word) => Part::Word(word.to_owned()),
+            Written::Copied(word) => Part::Word(self.spell_copy(word).into()),
             Written::Word(table, word) => {
                 let mut text = String::new();
                 self.spell(table, word, |word| text.push_str(word)).unwrap_or(Part::Word(text))

@@ -207,7 +207,7 @@ fn close(a: f32, b: f32) -> bool {
 fn exhaustive_lists_are_those_of_enumeration() {
     let mut long_lists = 0;
     for seed in 0..150 {
-        let case = Case::random(seed, 6);
+        let case = Case::random(seed, 8);
         let mut expected = case.enumerate();
         long_lists += usize::from(expected.len() > 200);
         for distinct in [false, true] {

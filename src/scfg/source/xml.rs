@@ -33,10 +33,11 @@ fn parse_span(text: &str) -> Option<Range<usize>> {
 impl Element {
     fn new(tag: &BytesStart, start: usize) -> Result<Self, String> {
         let mut element = Self { label: String::new(), span: None, start };
+        let mut stray = None;
         for attribute in tag.attributes().with_checks(false) {
             let attribute = attribute.map_err(malformed)?;
             let value = &*attribute.value;
-            match attribute.key.into_inner() {
+            match attribute.key.into_inner().to_ascii_lowercase().as_str() {
                 "label" if value.contains(|c: char| c.is_ascii_whitespace()) => {
                     return Err(format!("the label `{value}` holds a space"));
                 }
@@ -50,8 +51,11 @@ impl Element {
                         "forced translations (`{key}=`) are not supported; add a rule to the grammar instead"
                     ));
                 }
-                _ => {}
+                key => stray = Some(key.to_owned()),
             }
+        }
+        if let Some(key) = stray.filter(|_| element.label.is_empty() && tag.name().into_inner() == "tree") {
+            return Err(format!("`<tree>` has `{key}=`, but no `label=`"));
         }
         match tag.name().into_inner() {
             name if element.label.is_empty() && name != "tree" => {

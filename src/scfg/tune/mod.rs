@@ -98,7 +98,7 @@ impl Tuning {
                         problem: error.to_string(),
                     };
                     for (rank, translation) in translations.map_err(problem)?.iter().enumerate() {
-                        let counts = references[sentence].counts(&unescape(&translation.text));
+                        let counts = references[sentence].counts(&translation.text);
                         let weighted = translation
                             .values
                             .iter()

@@ -85,7 +85,7 @@ fn faults_name_their_file_and_line() {
         (2, "0-0\n0-2\n", "align:2: the link 0-2 is out of range"),
         (2, "0-0\n2-0\n", "align:2: the link 2-0 is out of range"),
         (2, "0:0\n0-0\n", "align:1: `0:0` is not a link"),
-        (2, "0-0\n", "source:2: the files differ in length: align has only 1 lines"),
+        (2, "0-0\n", "source:2: the files differ in length: align ends at line 1"),
         (1, "x y\nz y\nmore\n", "target:3: the files differ in length"),
         (3, "(S (A a) (B b))\n(S (B b) (C d))\n", "trees:2: the leaves differ from the sentence: word 2"),
         (3, "(A a)\n(S (B b) (C c))\n", "trees:1: the leaves differ from the sentence: word 2 is missing"),
