@@ -1,4 +1,4 @@
-"""Extracts and scores a hierarchical grammar with Moses's programs and with syngraft: CPU time and peak disk."""
+"""Extracts and scores a hierarchical grammar with Moses and with syngraft: CPU time and peak disk."""
 
 import argparse
 import re

@@ -1,4 +1,4 @@
-"""Translates the test set with Moses's decoders and with syngraft: one grammar, language model and set of weights."""
+"""Translates the test set with Moses and with syngraft: one grammar, language model and set of weights."""
 
 import argparse
 import statistics
@@ -130,10 +130,8 @@ def compare(system: System, source: Path, *settings: object) -> None:
         (system.peer, their_seconds, theirs, their_results),
         ("syngraft", ours.seconds, ours, our_results),
     ):
-        score = statistics.mean(score for score, _ in results)
-        print(
-            f"  {name}: {len(pairs) / seconds:.1f} sentences a second, mean score {score:.4f}, {usage.megabytes:.0f} MB"
-        )
+        rate, score = len(pairs) / seconds, statistics.mean(score for score, _ in results)
+        print(f"  {name}: {rate:.2f} sentences a second, mean score {score:.4f}, {usage.megabytes:.0f} MB")
     print(f"  {their_seconds / ours.seconds:.1f} times faster; {len(same)} equal translations,", end=" ")
     print(f"whose scores differ by a median of {statistics.median(same):.4f}", flush=True)
 

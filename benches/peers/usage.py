@@ -35,7 +35,7 @@ def measure(*command: object, stdin: Path | None = None) -> Usage:
 
 @dataclass
 class Corpus:
-    """A folder of `train`, `dev` and `test` files such as `train.de.gz`, unpacked into `work` when asked for."""
+    """A folder of `train`, `dev` and `test` files such as `train.de.gz`, unpacked into `work` at need."""
 
     folder: Path
     work: Path

@@ -189,8 +189,10 @@ impl Search {
                 lm_weight,
                 all_ways,
             };
-            let promising: Vec<_> =
+            let mut promising: Vec<_> =
                 layer.zip(&mut *found).filter(|&(node, _)| slack[node].is_finite()).collect();
+            // Less slack means more work, and threads finish together if the largest jobs come first.
+            promising.sort_unstable_by(|a, b| slack[a.0].total_cmp(&slack[b.0]));
             team.share(promising.into_iter(), |scratch, (node, found)| {
                 scratch.cube.search(&context, node, &mut self.joiner(&mut scratch.junctions), found);
             });

@@ -19,6 +19,8 @@ use crate::text::Lines;
 const BATCH: usize = 64;
 /// Tuning ends once new weights would gain less than this BLEU on the pool.
 const TOLERANCE: f64 = 0.02;
+/// One search of the pool often misses a gain that is there, so tuning ends only when this many have found none.
+const ATTEMPTS: u64 = 3;
 
 /// A job that fits weights to a development set.
 #[derive(Clone, Debug)]
@@ -121,12 +123,13 @@ impl Tuning {
                 break;
             }
 
-            let seed = self.seed.wrapping_mul(1 << 16).wrapping_add(number as u64);
             let start = pick(&options.weights.values);
-            let (fitted, promised) = mert::optimize(&pool, &start, seed, &workers);
-            if promised < pool.bleu(&start) + TOLERANCE {
-                break;
-            }
+            let seed =
+                |attempt| self.seed.wrapping_mul(1 << 16).wrapping_add(number as u64 * ATTEMPTS + attempt);
+            let mut fits =
+                (0..ATTEMPTS).map(|attempt| mert::optimize(&pool, &start, seed(attempt), &workers));
+            let enough = pool.bleu(&start) + TOLERANCE;
+            let Some((fitted, _)) = fits.find(|&(_, promised)| promised >= enough) else { break };
             let weights = options.weights.values.iter_mut().zip(&tuned).filter(|(_, tuned)| **tuned);
             weights.zip(fitted).for_each(|((weight, _), fitted)| *weight = fitted);
         }
