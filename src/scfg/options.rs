@@ -22,7 +22,8 @@ pub struct Pruning {
     /// Drops what is less likely than this share of the span's best; 0 also turns [`Pruning::margin`] off.
     pub beam_threshold: f32,
     /// How far, in nats of the language model, a rule's best sentence may be behind the best of all before that
-    /// model has joined the pieces. `None` is 17 at a pop limit of 100, and 22 at 1,000; infinity turns it off.
+    /// model has joined the pieces. `None` is 17 at a pop limit of 100, and 22 at 1,000, or up to 30% more where
+    /// rules cover few spans. Infinity turns it off.
     pub margin: Option<f32>,
     /// Tries everything, and ignores the other fields. It is for short sentences, and for tests.
     pub exhaustive: bool,

@@ -13,6 +13,9 @@ use crate::scfg::grammar::{ANY, BEGIN, END, Node, Trie};
 use crate::scfg::model::{Parts, Table};
 use crate::scfg::moses::escapes::unescape;
 
+/// The widest span that counts in [`Chart::sparseness`]. Every usual grammar has rules this long.
+const SHORT_SPAN: usize = 10;
+
 /// The rules that an edge of the forest stands for.
 #[derive(Clone, Copy, Eq, Hash, PartialEq)]
 pub enum Group {
@@ -87,6 +90,15 @@ impl Chart {
             }
         }
         self.add_root()
+    }
+
+    /// The share of the sentence's short spans that no rule covers.
+    pub fn sparseness(&self) -> f32 {
+        let last = self.len - 1;
+        let spans = (1..last)
+            .flat_map(|start| (start + 1..=last.min(start + SHORT_SPAN)).map(move |end| (start, end)));
+        let empty = spans.clone().filter(|&(start, end)| self.cell(start, end).nodes.is_empty()).count();
+        empty as f32 / spans.count().max(1) as f32
     }
 
     /// The source labels of a group's rules: the head's, and then each gap's.

@@ -12,6 +12,9 @@ use crate::scfg::options::MAX_POPS;
 
 /// The default margin in nats, for a pop limit of 1 and for each factor of ten above that.
 const MARGIN: (f32, f32) = (7.0, 5.0);
+/// The share that is added to it in a chart with no nodes, and in proportion in others. A tree-to-string chart
+/// has few, so there a wider search is cheap.
+const SPARSE_BONUS: f32 = 0.3;
 /// A node with no slack gets this many times the pop limit. At the margin, `POP_DECAY` nats have come off that.
 const MOST_POPS: f32 = 3.0;
 const POP_DECAY: f32 = 5.5;
@@ -31,8 +34,8 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// `lm_weight` is that of a base-10 logarithm.
-    pub fn new(pruning: &Pruning, lm_weight: f32) -> Self {
+    /// `lm_weight` is that of a base-10 logarithm, and `sparseness` is the chart's.
+    pub fn new(pruning: &Pruning, lm_weight: f32, sparseness: f32) -> Self {
         if pruning.exhaustive {
             return Self {
                 pops: MAX_POPS,
@@ -43,7 +46,8 @@ impl Limits {
             };
         }
         let or_all = |limit: usize| if limit == 0 { usize::MAX } else { limit };
-        let nats = pruning.margin.unwrap_or(MARGIN.0 + MARGIN.1 * (pruning.pop_limit as f32).log10());
+        let usual = MARGIN.0 + MARGIN.1 * (pruning.pop_limit as f32).log10();
+        let nats = pruning.margin.unwrap_or(usual * (1.0 + SPARSE_BONUS * sparseness));
         let has_margin = pruning.beam_threshold > 0.0 && lm_weight != 0.0;
         Self {
             pops: pruning.pop_limit,

@@ -67,15 +67,13 @@ pub struct Search {
     model: Model,
     pub options: Options,
     scale: Scale,
-    limits: Limits,
     cache: RankCache,
 }
 
 impl Search {
     pub fn new(model: &Model, options: &Options) -> Self {
         let scale = Scale::new(&model.0, &options.weights.values);
-        let limits = Limits::new(&options.pruning, scale.language_model);
-        Self { model: model.clone(), options: options.clone(), scale, limits, cache: RankCache::default() }
+        Self { model: model.clone(), options: options.clone(), scale, cache: RankCache::default() }
     }
 
     pub fn run(
@@ -91,6 +89,7 @@ impl Search {
         forest.weights.iter_mut().zip(edge_groups).for_each(|(weight, group)| *weight = hope(*group));
         forest.inside(inside);
 
+        let limits = Limits::new(&self.options.pruning, self.scale.language_model, space.chart.sparseness());
         let mut attempt = |limits: &Limits| -> Result<_> {
             self.fill(limits, space, team)?;
             let mut joiner = self.joiner(&mut team.members[0].junctions);
@@ -98,7 +97,7 @@ impl Search {
                 Readout { search: self, source, chart: &space.chart, hypotheses: &space.hypotheses };
             Ok(readout.translations(&mut joiner))
         };
-        let translations = match (attempt(&self.limits)?, self.limits.without_margin()) {
+        let translations = match (attempt(&limits)?, limits.without_margin()) {
             // The margin is for finding the best. It must not leave a list short.
             (few, Some(wider)) if few.len() < self.options.n_best => attempt(&wider)?,
             (enough, _) => enough,
