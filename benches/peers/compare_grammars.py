@@ -70,9 +70,9 @@ class Experiment:
         *runs, test = map(
             json.loads, product.run("syngraft", "eval", "bleu", *settings, *baselines, *outputs)
         )
-        each = ", ".join(f"{run['bleu']:.2f}" for run in runs[-len(SEEDS) :])
+        each = ", ".join(f"{run['bleu']:.2f}" for run in runs[: len(SEEDS)])
         low, high = test["interval"]
-        gain = f"{test['difference']:+.2f} ({low:+.2f} to {high:+.2f}), p = {test['p']:.3f}"
+        gain = f"{test['difference']:+.2f} ({low:+.2f} to {high:+.2f}), p = {test['p']:.4f}"
         counts = [f"{count / 1e6:.1f}" for count in rules]
         return [
             name,
