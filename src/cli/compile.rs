@@ -39,7 +39,8 @@ pub fn run(Args { table, glue, lm, out, from }: Args) -> Result<ExitCode> {
     if let Some(lm) = lm {
         config.set_language_model(lm);
     }
-    let out = out.unwrap_or_else(|| config.file().with_file_name("."));
+    let out = out.or(from.model.filter(|model| model.is_dir()));
+    let out = out.ok_or_else(|| Error::Options("--out is needed unless --model is a folder".into()))?;
     progress::watch(|watcher| config.compile(&out, watcher))?;
     Ok(ExitCode::SUCCESS)
 }

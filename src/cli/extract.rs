@@ -210,7 +210,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         peak_scratch_bytes.div_ceil(1 << 20)
     ));
     if kept_weights {
-        progress::note("the weights are those of the model that was in the folder");
+        progress::note("the weights and search settings are those of the model that was in the folder");
     }
     if !has_language_model {
         progress::note("the model has no language model; `compile --model DIR --lm FILE` adds one");

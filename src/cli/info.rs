@@ -58,7 +58,9 @@ fn translation_model(folder: &Path) -> Result<Value> {
 
 pub fn run(shared: &Shared) -> Result<ExitCode> {
     let info = match &shared.model {
-        Some(folder) if folder.join("model.ini").is_file() => translation_model(folder)?,
+        Some(path) if path.join("model.ini").is_file() || path.extension().is_some_and(|it| it == "ini") => {
+            translation_model(path)?
+        }
         _ => generator(shared)?,
     };
     let line = |(key, value): (&String, &Value)| {

@@ -1,7 +1,7 @@
 //! Naming a translation model, and overriding its settings in Moses's spelling.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use syngraft::Result;
@@ -60,14 +60,18 @@ pub fn respell(parser: &Command, arguments: impl Iterator<Item = OsString>) -> V
         if let Some(name) =
             long.filter(|&name| name != "help" && !name.contains('=') && !known.contains(&name))
         {
-            let value = value_if(|next| !next.starts_with('-') || next.parse::<f64>().is_ok());
+            let value = value_if(|next| {
+                next.parse::<f64>().is_ok() || !(next.starts_with('-') || Path::new(next).exists())
+            });
             respelt.push(format!("--{OTHER}={name} {}", value.unwrap_or_default()).into());
             continue;
         }
         let argument = long.map_or_else(|| argument.clone(), |name| format!("--{name}").into());
         match argument.to_str() {
             Some(switch @ ("--drop-unknown" | "--du" | "--exhaustive")) => {
-                let value = value_if(|next| ["0", "1", "true", "false", "yes", "no"].contains(&next));
+                let value = value_if(|next| {
+                    ["0", "1", "true", "false", "yes", "no"].contains(&&*next.to_ascii_lowercase())
+                });
                 respelt.push(format!("{switch}={}", value.as_deref().unwrap_or("true")).into());
             }
             Some("--max-chart-span") => {

@@ -82,7 +82,10 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let input = args.input.file.as_deref().or(args.input_file.as_deref()).or(config.input_file.as_deref());
     let mut lines = open_lines(input)?;
     if let Some(lists) = config.n_best_file.as_deref().filter(|&path| path != "-") {
-        config.check_output(lists, &[input.unwrap_or("/dev/stdin".as_ref()), config.file()])?;
+        config.check_output(
+            lists,
+            &[input.filter(|&path| path != "-").unwrap_or("/dev/stdin".as_ref()), config.file()],
+        )?;
     }
     let mut translator =
         Translator::new(&progress::show(|watcher| Model::load(&config, watcher))?, &config.options)?;

@@ -61,6 +61,10 @@ fn scratch_beside(path: &Path) -> io::Result<NamedTempFile> {
         return Err(io::ErrorKind::IsADirectory.into());
     }
     let folder = std::path::absolute(path)?.with_file_name("");
+    // A rename would put a file in the place of the device or the pipe itself.
+    if path == "-" || folder == Path::new("/dev") || path.metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(io::Error::other("this output must be a regular file, not a device or a pipe"));
+    }
     // Opened as any other file is, so that the umask decides who may read the result.
     tempfile::Builder::new().prefix(".syngraft-").make_in(folder, |name| File::create_new(name))
 }

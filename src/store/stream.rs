@@ -46,6 +46,9 @@ impl<W: Write + Seek> TensorStream<W> {
 
     pub fn finish(mut self) -> io::Result<W> {
         let header = Metadata::new(Some(self.metadata), self.tensors).expect("the tensors follow each other");
+        // Sorted, so that the same content gives the same bytes.
+        let mut header = serde_json::to_value(header)?;
+        header.sort_all_objects();
         let header = serde_json::to_vec(&header)?;
         assert!(header.len() <= HEADER_BYTES - 8, "the header lists only a few short entries");
         self.out.rewind()?;

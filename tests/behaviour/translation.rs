@@ -260,7 +260,7 @@ fn three_commands_go_from_a_corpus_to_a_tuned_system() {
     assert_eq!(moses.output("translate --model model -show-weights", ""), tuned.out);
 
     let extract = "extract --source source --target target --align align --grammar hiero --out model";
-    assert!(moses.run(extract, "").err.contains("the weights are those of the model that was in the folder"));
+    assert!(moses.run(extract, "").err.contains("are those of the model that was in the folder"));
     assert_eq!(moses.output("translate --model model -show-weights", ""), tuned.out);
     assert!(
         moses.output("info --model model --format jsonl", "").contains(r#""rules":8,"features":["LM0","#)
@@ -277,8 +277,8 @@ fn tuned_weights_work_from_the_file_that_they_were_saved_in() {
     moses.write("moses.ini", format!("{INI}[weight-overwrite]\nLM= 0.2\n"));
     moses.write("dev", "a b a a a\n");
     moses.write("reference", "him him see him him\n\n");
-    moses.output("compile -f moses.ini --out model", "");
-    for (model, uses) in [("-f moses.ini", &["-f"][..]), ("--model model", &["-f", "--model"])] {
+    moses.output("compile -f moses.ini --out a#b", "");
+    for (model, uses) in [("-f moses.ini", &["-f"][..]), ("--model a#b", &["-f", "--model"])] {
         let weights =
             moses.output(&format!("tune {model} --source dev --reference reference --out new.ini"), "");
         for option in uses {
@@ -304,6 +304,10 @@ fn no_output_replaces_an_input() {
         let ran = moses.run(arguments, "");
         assert!(ran.status == 2 && ran.err.contains("is both an output"), "{arguments}: {}", ran.err);
     }
+    let _socket = std::os::unix::net::UnixListener::bind(moses.0.path().join("socket")).unwrap();
+    assert!(moses.run(&format!("{extract} socket"), "").err.contains("must be a regular file"));
+    moses.write("model/model.ini", "[format-version]\n2\n");
+    assert!(moses.run(&format!("{extract} rules"), "").err.contains("upgrade syngraft"));
     assert_eq!([moses.read("in"), moses.read("table")], ["a\n", TABLE]);
 }
 

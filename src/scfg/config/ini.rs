@@ -105,7 +105,10 @@ impl Ini {
     pub fn read(mut lines: Lines, overrides: &[(String, Vec<String>)]) -> Result<Self> {
         let (mut sections, mut unweighted, mut current) = (Vec::<Section>::new(), String::new(), None);
         while let Some(line) = lines.next_text()? {
-            let text = line.split('#').next().unwrap_or_default().trim_ascii();
+            // A folder's path may hold a `#`.
+            let is_path = line.starts_with('/')
+                && current.is_some_and(|current: usize| sections[current].name == "folder");
+            let text = if is_path { &line } else { line.split('#').next().unwrap_or_default().trim_ascii() };
             if let Some(name) = text.strip_prefix('[').and_then(|name| name.strip_suffix(']')) {
                 let new = Section::new(name, lines.name(), Some(lines.number()));
                 current = sections.iter().position(|old| old.name == new.name).or(Some(sections.len()));

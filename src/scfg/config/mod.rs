@@ -70,8 +70,8 @@ impl Config {
     /// Writes the file that this was read from to `path`, with other weights. Overrides are not written.
     pub fn save_weights(&self, weights: &Weights, path: impl AsRef<Path>) -> Result<()> {
         let (path, Origin { folder, unweighted, .. }) = (path.as_ref(), &self.origin);
-        let folder = folder.as_ref().and_then(|folder| resolve(&folder.join(".")));
-        let elsewhere = folder.filter(|folder| resolve(&path.with_file_name(".")).as_ref() != Some(folder));
+        let elsewhere = folder.as_ref().filter(|folder| resolve(&folder.join(INI_FILE)) != resolve(path));
+        let elsewhere = elsewhere.and_then(|folder| resolve(&folder.join(".")));
         let way_back =
             elsewhere.map_or(String::new(), |folder| format!("[folder]\n{}\n\n", folder.display()));
         replace_file(path, format!("{}\n\n{way_back}[weight]\n{weights}", unweighted.trim_end()).as_bytes())
@@ -83,12 +83,32 @@ impl Config {
         check_writable(path.as_ref())
     }
 
-    /// Fails if writing `path` would replace one of `inputs`, a table or the language model.
+    /// Fails if writing `path` would replace one of `inputs`, a table, the language model or the patterns.
     pub fn check_output(&self, path: impl AsRef<Path>, inputs: &[&Path]) -> Result<()> {
-        check_apart(
-            path.as_ref(),
-            self.features.iter().filter_map(Feature::path).chain(inputs.iter().copied()),
-        )
+        let patterns = self.options.labelling.patterns.iter().map(|patterns| &*patterns.file);
+        let own = self.features.iter().filter_map(Feature::path).chain(patterns);
+        check_apart(path.as_ref(), own.chain(inputs.iter().copied()))
+    }
+
+    /// Takes the weights and search settings of a model with the same features, and says whether `other` is one.
+    pub(super) fn inherit(&mut self, other: Self) -> bool {
+        let Options { weights, pruning, drop_unknown, .. } = other.options;
+        let alike = weights.same_features(&self.options.weights);
+        if alike {
+            (self.options.weights, self.options.pruning, self.options.drop_unknown) =
+                (weights, pruning, drop_unknown);
+            for (new, old) in self.features.iter_mut().zip(other.features) {
+                new.tuneable = old.tuneable;
+                if let (Kind::Table(new), Kind::Table(old)) = (&mut new.kind, old.kind) {
+                    *new = TableSettings {
+                        path: std::mem::take(&mut new.path),
+                        max_span: new.max_span.max(old.max_span),
+                        ..old
+                    };
+                }
+            }
+        }
+        alike
     }
 
     /// A model of these features, with the weights that Moses starts from.

@@ -63,7 +63,8 @@ pub struct Extraction {
     /// Files of sentences in `input_format`. If there are any, only rules whose words fit one are kept.
     pub filters: Vec<PathBuf>,
     /// The model folder to write. It is made if need be, and holds the scratch file. A model that is there keeps its
-    /// language model, unless another is given, and its weights, if the features are the same.
+    /// language model, unless another is given, and its weights and search settings, if the
+    /// features are the same.
     pub out: PathBuf,
     /// An ARPA model of the target language, to compile into the folder. It is read whole, whatever `memory` is.
     pub language_model: Option<PathBuf>,
@@ -159,7 +160,7 @@ impl Extraction {
     /// All that is read or written, but for the text table.
     fn other_files(&self) -> impl Iterator<Item = PathBuf> {
         let inputs = [&self.source, &self.target, &self.alignment].into_iter();
-        let inputs = inputs.chain(&self.trees).chain(&self.filters).chain(&self.language_model);
+        let inputs = inputs.chain(&self.trees).chain(&self.filters);
         let model = [&table_file(0), &table_file(1), LM_FILE, INI_FILE, PATTERNS_FILE]
             .map(|name| self.out.join(name));
         inputs.cloned().chain(model)
@@ -169,18 +170,19 @@ impl Extraction {
     fn draft(&self, watcher: Watcher) -> Result<(Extracted, Vec<Draft>)> {
         self.rules.check()?;
         self.scoring.check()?;
-        self.moses_table.iter().try_for_each(|path| check_apart(path, self.other_files()))?;
         require!(self.memory >= Self::MIN_MEMORY, "memory must be at least {}M", Self::MIN_MEMORY / MEGABYTE);
+        let table = self.out.join(table_file(0));
+        let older = self.out.join(INI_FILE).exists().then(|| Config::folder(&self.out, &[])).transpose()?;
+        let mut config = self.config(table.clone(), older.as_ref());
+        if let Some(path) = &self.moses_table {
+            check_apart(path, self.other_files())?;
+            older.iter().chain([&config]).try_for_each(|model| model.check_output(path, &[]))?;
+        }
+        let kept_weights = older.is_some_and(|older| config.inherit(older));
         let threads = Workers::new(self.threads)?.threads();
         let corpus = Corpus::read(self, self.memory - RESERVED - THREAD_MEMORY, watcher)?;
-        let table = self.out.join(table_file(0));
         std::fs::create_dir_all(&self.out).map_err(Error::io(&self.out))?;
         self.moses_table.iter().chain([&table]).try_for_each(|path| check_writable(path))?;
-        let older = Config::folder(&self.out, &[]).ok();
-        let mut config = self.config(table.clone(), older.as_ref());
-        let tuned = older.map(|older| older.options.weights);
-        let tuned = tuned.filter(|weights| weights.same_features(&config.options.weights));
-        let kept_weights = tuned.map(|weights| config.options.weights = weights).is_some();
         let rest_of_model = config.draft(&self.out, Some(&table), watcher)?;
 
         let memory = self.memory - RESERVED - corpus.bytes();

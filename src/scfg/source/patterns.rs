@@ -1,7 +1,7 @@
 //! Labels made from patterns over words and tags.
 
 use std::borrow::Cow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Labelled, Source};
 use crate::error::{Error, Result};
@@ -41,6 +41,7 @@ struct Pattern {
 /// A match gets the label unless it holds a shorter match of the same line.
 #[derive(Clone, Debug)]
 pub struct Patterns {
+    pub(in crate::scfg) file: PathBuf,
     text: String,
     patterns: Vec<Pattern>,
 }
@@ -68,7 +69,7 @@ impl Patterns {
         if patterns.is_empty() {
             return Err(Error::Input(format!("{}: the file holds no pattern", lines.name().display())));
         }
-        Ok(Self { text, patterns })
+        Ok(Self { file: lines.name().into(), text, patterns })
     }
 
     /// The text that they were read from.
