@@ -26,7 +26,7 @@ use self::args::Command;
 const USAGE_ERROR: u8 = 2;
 
 pub fn main() -> ExitCode {
-    let result = match Command::parse_from(moses::respell(&Command::command(), std::env::args_os())) {
+    let result = match Command::parse_from(moses::respell(Command::command, std::env::args_os())) {
         Command::Generate(task) => generate::run(task),
         Command::Eval(metric) => eval::run(metric),
         Command::Extract(args) => extract::run(*args),

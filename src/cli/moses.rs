@@ -40,17 +40,27 @@ const SETTINGS: [(&str, Option<&str>, Option<&str>, &str); 12] = [
 /// The hidden option that carries any other section, as `name value`, so that it is accepted or refused as in a file.
 const OTHER: &str = "section";
 
-/// Lets `parser` read Moses's command lines, whose long options have one dash and whose lists have no end.
-pub fn respell(parser: &Command, arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
+fn is_switch(option: &str) -> bool {
+    SETTINGS
+        .iter()
+        .any(|&(name, short, value, _)| value.is_none() && (name == option || short == Some(option)))
+}
+
+/// Lets the parser read Moses's command lines, whose long options have one dash and whose lists have no end.
+/// Other commands do not pay for building it here.
+pub fn respell(parser: fn() -> Command, arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let mut arguments = arguments.peekable();
     let mut respelt: Vec<OsString> = arguments.by_ref().take(2).collect();
-    let command = respelt.get(1).filter(|command| COMMANDS.iter().any(|name| *command == name));
-    let options =
-        command.and_then(|name| parser.find_subcommand(name)).into_iter().flat_map(Command::get_arguments);
+    let Some(command) = respelt.get(1).filter(|command| COMMANDS.iter().any(|name| *command == name)) else {
+        respelt.extend(arguments);
+        return respelt;
+    };
+    let parser = parser();
+    let options = parser.find_subcommand(command).into_iter().flat_map(Command::get_arguments);
     let known: Vec<&str> = options
         .flat_map(|option| option.get_long().into_iter().chain(option.get_all_aliases().unwrap_or_default()))
         .collect();
-    while let Some(argument) = arguments.next_if(|argument| !known.is_empty() && argument != "--") {
+    while let Some(argument) = arguments.next_if(|argument| argument != "--") {
         let is_long =
             |name: &&str| name.starts_with(|c: char| c.is_ascii_alphabetic()) && !["f", "h"].contains(name);
         let long = argument.to_str().and_then(|text| text.strip_prefix('-')).filter(is_long);
@@ -68,7 +78,7 @@ pub fn respell(parser: &Command, arguments: impl Iterator<Item = OsString>) -> V
         }
         let argument = long.map_or_else(|| argument.clone(), |name| format!("--{name}").into());
         match argument.to_str() {
-            Some(switch @ ("--drop-unknown" | "--du" | "--exhaustive")) => {
+            Some(switch) if switch.strip_prefix("--").is_some_and(is_switch) => {
                 let value = value_if(|next| {
                     ["0", "1", "true", "false", "yes", "no"].contains(&&*next.to_ascii_lowercase())
                 });

@@ -121,8 +121,7 @@ fn threads_and_spilling_change_no_byte() {
         let mut run = |threads, memory| {
             (job.rules.smooth_labels, job.threads, job.memory) = (smooth_labels, threads, memory);
             let spilt = job.run(UNWATCHED).unwrap().peak_scratch_bytes > 0;
-            // The header lists its entries in any order.
-            (std::fs::read(job.out.join(TABLE)).unwrap().split_off(4096), spilt)
+            (std::fs::read(job.out.join(TABLE)).unwrap(), spilt)
         };
         let (roomy, cramped) = (run(3, Extraction::DEFAULT_MEMORY), run(1, Extraction::MIN_MEMORY));
         assert_eq!((roomy.1, cramped.1), (false, true));
