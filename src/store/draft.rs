@@ -82,12 +82,16 @@ pub fn resolve(path: &Path) -> Option<PathBuf> {
     }
 }
 
+/// Whether writing `output` would replace one of `others`.
+pub fn is_among(output: &Path, others: impl IntoIterator<Item = impl AsRef<Path>>) -> bool {
+    let Some(target) = resolve(output) else { return false };
+    others.into_iter().any(|other| resolve(other.as_ref()).as_ref() == Some(&target))
+}
+
 /// Fails if writing `output` would replace one of the other files that a job reads or writes.
 pub fn check_apart(output: &Path, others: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
-    let Some(target) = resolve(output) else { return Ok(()) };
-    let clashes = others.into_iter().any(|other| resolve(other.as_ref()).as_ref() == Some(&target));
     require!(
-        !clashes,
+        !is_among(output, others),
         "{} is both an output and another of this job's files; choose another name",
         output.display()
     );

@@ -7,7 +7,7 @@ mod sort;
 mod stream;
 mod write;
 
-pub use self::draft::{Draft, check_apart, check_writable, replace_file, resolve};
+pub use self::draft::{Draft, check_apart, check_writable, is_among, replace_file, resolve};
 pub use self::read::{Bytes, Element, Tensor, TensorFile};
 pub use self::scratch::{BLOCK_BYTES, Block, Scratch};
 pub use self::sort::{Batch, Sorter};

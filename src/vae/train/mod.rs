@@ -24,7 +24,7 @@ use crate::backend::Gradients;
 use crate::backend::cpu::Cpu;
 use crate::error::{Error, Result, require};
 use crate::layers::{Inference, Pass, Training};
-use crate::store::{check_writable, replace_file};
+use crate::store::{check_writable, is_among, replace_file};
 
 /// A training run.
 #[derive(Clone, Debug)]
@@ -111,14 +111,8 @@ impl Job {
             checkpoint.display()
         );
         require!(!self.resume || checkpoint.exists(), "there is no {} to resume", checkpoint.display());
-        if let Ok(out) = self.out.canonicalize() {
-            let is_input = self
-                .trees
-                .iter()
-                .chain([&self.dev])
-                .any(|input| input.canonicalize().is_ok_and(|input| input == out));
-            require!(!is_input, "{} is an input; the model would replace it", self.out.display());
-        }
+        let is_input = is_among(&self.out, self.trees.iter().chain([&self.dev]));
+        require!(!is_input, "{} is an input; the model would replace it", self.out.display());
         check_writable(&self.out)?;
         let cpu = Cpu::new(self.threads)?;
         let corpus = Corpus::read(&self.trees, &self.dev, &self.recipe)?;
